@@ -1,0 +1,200 @@
+//! What an approval asks, of whom and until when. The terms are fixed when it opens.
+
+use crate::catalog::Catalog;
+use crate::catalog::policy::{RiskTier, Rule};
+use crate::finding::Concern;
+use crate::plan::{Plan, SubjectKind};
+use crate::{Actor, Hash, Hasher, Millis, Result, RunId, Timestamp, limits};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+const RUN: &str = "orchestration.workflow.run";
+const GATE: &str = "orchestration.workflow.gate";
+pub const FIRE: &str = "orchestration.schedule.fire";
+const EXECUTE: &str = "orchestration.task.execute";
+const REENABLE: &str = "security.killswitch.reenable";
+pub const ACTIONS: [&str; 5] = [RUN, GATE, FIRE, EXECUTE, REENABLE];
+
+/// What an approval unlocks. Only the engine sets this, so an approval made by hand unlocks nothing,
+/// whatever its text quotes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    Handmade,
+    /// A plan that a second request then starts.
+    Start {
+        subject: String,
+        plan_hash: Hash,
+    },
+    /// A queued run, which starts by itself.
+    Release {
+        run: RunId,
+        plan_hash: Hash,
+    },
+    Gate {
+        run: RunId,
+        step: String,
+        plan_hash: Hash,
+    },
+    Reenable,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    pub purpose: Purpose,
+    pub action: String,
+    pub subject_kind: String,
+    pub subject_ref: String,
+    pub requested_by: Actor,
+    /// Someone else who had a hand in the request, and so may not decide it.
+    pub also_barred: Option<Actor>,
+    pub reason: Option<String>,
+    pub risk_tier: RiskTier,
+    pub required_approvals: u32,
+    pub policy_ref: Option<String>,
+    /// The deadline for deciding, and for spending a plan's approval.
+    pub expires_at: Timestamp,
+    pub escalate_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ApprovalRequest {
+    pub action: String,
+    #[serde(default)]
+    pub subject_kind: String,
+    #[serde(default)]
+    pub subject_ref: String,
+    pub reason: Option<String>,
+    pub required_approvals: Option<u32>,
+    pub expires_in_seconds: Option<u64>,
+    pub escalate_in_seconds: Option<u64>,
+}
+
+/// Who asks, when, and under which policies.
+#[derive(Clone, Copy)]
+pub struct Asker<'a> {
+    pub actor: &'a Actor,
+    pub at: Timestamp,
+    pub catalog: &'a Catalog,
+}
+
+impl Asker<'_> {
+    pub fn handmade(self, request: ApprovalRequest) -> Result<Terms> {
+        limits::check_name("action", &request.action)?;
+        limits::check_length("subject_kind", &request.subject_kind, limits::NAME_CHARS)?;
+        limits::check_length("subject_ref", &request.subject_ref, limits::DESCRIPTION_CHARS)?;
+        limits::check_note("reason", request.reason.as_deref().unwrap_or_default())?;
+        let ApprovalRequest { required_approvals, expires_in_seconds, escalate_in_seconds, .. } = request;
+        Rule { required_approvals, expires_in_seconds, escalate_in_seconds, ..Rule::default() }.check()?;
+        Ok(self.terms(Purpose::Handmade, request))
+    }
+
+    /// With `queued`, the approval releases that run; without, a second request spends it.
+    pub fn plan(self, plan: &Plan, queued: Option<RunId>) -> Terms {
+        let (subject, plan_hash) = (&plan.subject, plan.plan_hash);
+        let action = match subject.kind {
+            SubjectKind::Schedule => FIRE,
+            SubjectKind::Task => EXECUTE,
+            _ => RUN,
+        };
+        let purpose = match queued {
+            Some(run) => Purpose::Release { run, plan_hash },
+            None => Purpose::Start { subject: subject.id.clone(), plan_hash },
+        };
+        let verb = if plan.retry.is_some() { "retry" } else { "run" };
+        let reason = format!("{verb} {} {}", subject.kind.name(), subject.name);
+        let subject_ref = format!("{}#plan={plan_hash}", subject.id);
+        self.terms(purpose, ours(action, subject.kind.name(), subject_ref, Some(reason)))
+    }
+
+    pub fn gate(self, run: RunId, plan_hash: Hash, step: &str, reason: Option<String>) -> Terms {
+        let derived = Hasher::new("countersign/gate/1").field(plan_hash.0).field(run.0).field(step).finish();
+        let request = ours(GATE, "workflow_step", format!("{run}/{step}#plan={derived}"), reason);
+        self.terms(Purpose::Gate { run, step: step.into(), plan_hash }, request)
+    }
+
+    pub fn reenable(self, stop: &str, reason: Option<String>) -> Terms {
+        self.terms(Purpose::Reenable, ours(REENABLE, "killswitch", stop.into(), reason))
+    }
+
+    fn terms(self, purpose: Purpose, request: ApprovalRequest) -> Terms {
+        let policy = self.catalog.policy_for(&request.action, &request.subject_kind);
+        let rule = policy.map(|policy| policy.spec.spec.clone()).unwrap_or_default();
+        let risk_tier = if request.action == REENABLE {
+            RiskTier::Critical
+        } else {
+            rule.risk_tier.unwrap_or(RiskTier::High)
+        };
+        let fewest = if risk_tier == RiskTier::Critical { 2 } else { 1 };
+        let window = rule.expires_in_seconds.or(request.expires_in_seconds).map(Millis::seconds);
+        let escalation = rule.escalate_in_seconds.or(request.escalate_in_seconds).map(Millis::seconds);
+        Terms {
+            purpose,
+            action: request.action,
+            subject_kind: request.subject_kind,
+            subject_ref: request.subject_ref,
+            requested_by: self.actor.clone(),
+            also_barred: None,
+            reason: request.reason,
+            risk_tier,
+            required_approvals: rule
+                .required_approvals
+                .or(request.required_approvals)
+                .unwrap_or(1)
+                .max(fewest),
+            policy_ref: policy.map(|policy| policy.id.clone()),
+            expires_at: self.at + window.unwrap_or(limits::APPROVAL_WINDOW),
+            escalate_at: escalation.map(|span| self.at + span),
+        }
+    }
+}
+
+fn ours(action: &str, subject_kind: &str, subject_ref: String, reason: Option<String>) -> ApprovalRequest {
+    ApprovalRequest {
+        action: action.into(),
+        subject_kind: subject_kind.into(),
+        subject_ref,
+        reason,
+        ..Default::default()
+    }
+}
+
+impl Terms {
+    /// Nobody decides their own request, except the person at a local store's terminal when one is enough.
+    pub fn bars(&self, actor: &Actor) -> bool {
+        let is_own = *actor == self.requested_by || Some(actor) == self.also_barred.as_ref();
+        is_own && !(actor.is_terminal() && self.required_approvals == 1)
+    }
+
+    pub fn run(&self) -> Option<RunId> {
+        match self.purpose {
+            Purpose::Release { run, .. } | Purpose::Gate { run, .. } => Some(run),
+            _ => None,
+        }
+    }
+
+    pub fn plan_hash(&self) -> Option<Hash> {
+        match self.purpose {
+            Purpose::Start { plan_hash, .. }
+            | Purpose::Release { plan_hash, .. }
+            | Purpose::Gate { plan_hash, .. } => Some(plan_hash),
+            Purpose::Handmade | Purpose::Reenable => None,
+        }
+    }
+
+    /// The finding to raise if too few people could approve.
+    pub fn shortfall(&self, subject: (&str, &str), catalog: &Catalog) -> Option<Concern> {
+        if self.requested_by.is_terminal() && !self.bars(&self.requested_by) {
+            return None;
+        }
+        let eligible = catalog.approvers().into_iter().filter(|person| !self.bars(person)).count();
+        let title = format!(
+            "{} needs {} approval(s), but only {eligible} other people may decide; add one with \
+             `countersign token create NAME --tier read --approver`",
+            self.action, self.required_approvals
+        );
+        (eligible < self.required_approvals as usize).then(|| Concern::new("orchestration", subject, title))
+    }
+}

@@ -1,0 +1,159 @@
+//! Budgets: limits on a meter. They always fail closed.
+
+use super::{Catalog, enabled};
+use crate::finding::Concern;
+use crate::spend::{Dimension, Meter, MeterKey, Meters, Period};
+use crate::{Error, Result, Timestamp, limits};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum BudgetAction {
+    #[default]
+    Block,
+    Throttle,
+    /// Raises findings and never refuses.
+    Alert,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BudgetSpec {
+    pub name: String,
+    #[serde(default = "enabled")]
+    pub enabled: bool,
+    pub limit_micro_usd: u64,
+    #[serde(default)]
+    pub dimension: Dimension,
+    /// The action, provider or model that the dimension asks for.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub key: String,
+    #[serde(default)]
+    pub period: Period,
+    #[serde(default)]
+    pub action: BudgetAction,
+    /// Fractions of the limit, such as 0.8, at which a finding is raised.
+    #[serde(default)]
+    pub thresholds: Vec<serde_json::Number>,
+    #[serde(default = "dollars")]
+    pub currency: String,
+    /// Set aside, and counted as if spent.
+    #[serde(default)]
+    pub reserved_micro_usd: u64,
+    /// Always true, whatever is sent.
+    #[serde(default = "enabled")]
+    pub fail_closed: bool,
+}
+
+fn dollars() -> String {
+    "USD".into()
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Budget {
+    pub id: String,
+    #[serde(flatten)]
+    pub spec: BudgetSpec,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct BudgetStatus {
+    #[serde(flatten)]
+    pub budget: Budget,
+    pub period_start: Timestamp,
+    pub spend_micro_usd: u64,
+    pub remaining_micro_usd: u64,
+    pub consumed_pct: u64,
+    pub over: bool,
+}
+
+impl BudgetSpec {
+    pub fn checked(self) -> Result<Self> {
+        limits::check_name("name", &self.name)?;
+        limits::check_range("limit_micro_usd", Some(self.limit_micro_usd), 1..=i64::MAX as u64)?;
+        limits::check_range("thresholds (its length)", Some(self.thresholds.len()), 0..=limits::LIST_ITEMS)?;
+        for threshold in &self.thresholds {
+            limits::check_range("thresholds", threshold.as_f64().or(Some(f64::INFINITY)), 0.0..=10.0)?;
+        }
+        match self.dimension {
+            Dimension::Global if self.key.is_empty() => {}
+            Dimension::Global => {
+                return Err(Error::invalid("a global budget takes no `key`; set `dimension`"));
+            }
+            _ => limits::check_name("key", &self.key)?,
+        }
+        if self.currency != dollars() {
+            return Err(Error::invalid("`currency` must be USD: amounts are in micro-dollars"));
+        }
+        Ok(Self { fail_closed: true, ..self })
+    }
+}
+
+impl Budget {
+    pub fn meter(&self) -> MeterKey {
+        MeterKey(self.spec.dimension, self.spec.key.clone())
+    }
+
+    fn used(&self, meter: &Meter, now: Timestamp) -> u64 {
+        meter.spent(self.spec.period, now).saturating_add(self.spec.reserved_micro_usd)
+    }
+
+    pub fn status(&self, meter: &Meter, now: Timestamp) -> BudgetStatus {
+        let (used, limit) = (self.used(meter, now), self.spec.limit_micro_usd);
+        BudgetStatus {
+            budget: self.clone(),
+            period_start: self.spec.period.start(now),
+            spend_micro_usd: meter.spent(self.spec.period, now),
+            remaining_micro_usd: limit.saturating_sub(used),
+            consumed_pct: (u128::from(used) * 100 / u128::from(limit)).try_into().unwrap_or(u64::MAX),
+            over: used >= limit,
+        }
+    }
+
+    /// The highest threshold, the limit itself included, that spending has just passed.
+    pub fn crossed(&self, before: &Meter, after: &Meter, now: Timestamp) -> Option<Concern> {
+        let share = |meter| self.used(meter, now) as f64 / self.spec.limit_micro_usd as f64;
+        let thresholds = self.spec.thresholds.iter().filter_map(serde_json::Number::as_f64).chain([1.0]);
+        let passed =
+            thresholds.filter(|mark| share(before) < *mark && *mark <= share(after)).reduce(f64::max)?;
+        let title = format!("budget {} has reached {:.0}% of its limit", self.spec.name, passed * 100.0);
+        self.spec.enabled.then(|| Concern::new("finops", ("budget", &self.id), title))
+    }
+}
+
+/// Why a budget refuses a call.
+#[derive(Clone, Debug)]
+pub struct Overdraft {
+    pub action: BudgetAction,
+    pub detail: String,
+}
+
+impl Catalog {
+    /// The budgets that can refuse a call to this action.
+    pub fn budgets_guarding<'a>(&'a self, action: &'a str) -> impl Iterator<Item = &'a Budget> {
+        self.budgets.values().map(AsRef::as_ref).filter(move |Budget { spec, .. }| {
+            let applies = spec.dimension == Dimension::Global
+                || spec.dimension == Dimension::Agent && spec.key == action;
+            spec.enabled && spec.action != BudgetAction::Alert && applies
+        })
+    }
+
+    /// The strictest refusal of a call that costs `cost`. A meter that was not read refuses.
+    pub fn overdraft(&self, action: &str, cost: u64, meters: &Meters, now: Timestamp) -> Option<Overdraft> {
+        let refusal = |budget: &Budget| {
+            let BudgetSpec { name, limit_micro_usd: limit, reserved_micro_usd: reserved, .. } = &budget.spec;
+            let detail = match meters.get(&budget.meter()) {
+                None => format!("budget {name} cannot be read"),
+                Some(meter) if budget.used(meter, now).saturating_add(cost.max(1)) <= *limit => return None,
+                Some(meter) => format!(
+                    "budget {name} has no room for a call costing {cost}: spent {}, reserved {reserved}, \
+                     limit {limit} (micro-dollars)",
+                    meter.spent(budget.spec.period, now)
+                ),
+            };
+            Some(Overdraft { action: budget.spec.action, detail })
+        };
+        self.budgets_guarding(action).filter_map(refusal).min_by_key(|overdraft| overdraft.action)
+    }
+}

@@ -1,0 +1,175 @@
+//! Folds a run's entries into its state, and says which entry may come where.
+
+use super::state::{Call, Flow, Loop, Phase, Run, StepState, TaskState};
+use super::{CallResult, Fact, RunStatus, StepStatus, Transition};
+use crate::ledger::{Entry, Fold, Index, Kind, Row, Stamp};
+use crate::plan::SubjectKind;
+use crate::{Error, Json, Result};
+use std::sync::Arc;
+
+impl Fold for Run {
+    const KIND: Kind = Kind::Run;
+    type Fact = Fact;
+
+    fn apply(state: &mut Option<Self>, stamp: Stamp, entry: &Entry<Fact>) -> Result<()> {
+        match (&entry.fact, state.as_mut()) {
+            (Fact::Created { origin, .. }, None) => {
+                *state = Some(Self::new(origin.clone(), Arc::new(entry.payload()?.parse()?), stamp.at));
+                Some(())
+            }
+            (_, Some(run)) => run.fold(stamp, entry),
+            (_, None) => None,
+        }
+        .ok_or_else(|| Error::corrupt(format!("{:?} is out of place in a run", entry.fact)))
+    }
+
+    fn indexes(&self) -> Vec<Index> {
+        let subject = &self.plan.subject;
+        let mut indexes = Vec::new();
+        if !self.status.has_ended() {
+            indexes.push(Index::OpenRuns);
+        }
+        if subject.kind.needs_approval() {
+            indexes.push(Index::Runs);
+            if subject.kind != SubjectKind::Schedule {
+                indexes.push(Index::RunsOf(subject.id.clone()));
+            }
+            if matches!(self.status, RunStatus::Failed | RunStatus::Cancelled) {
+                indexes.push(Index::UnsuccessfulRuns);
+            }
+        }
+        indexes
+    }
+
+    fn row(&self, stamp: Stamp, entry: &Entry<Fact>) -> Option<Row> {
+        super::rows::row(self, stamp, &entry.fact)
+    }
+}
+
+fn require(condition: bool) -> Option<()> {
+    condition.then_some(())
+}
+
+impl Run {
+    /// `None` if the entry is not legal here.
+    pub(super) fn fold(&mut self, stamp: Stamp, entry: &Entry<Fact>) -> Option<()> {
+        let Entry { fact, payload } = entry;
+        require(!self.status.has_ended() || matches!(fact, Fact::Outcome { .. } | Fact::Reconciled { .. }))?;
+        let at = Some(stamp.at);
+        match fact {
+            Fact::Created { .. } => return None,
+            Fact::Started { .. } => {
+                require(self.status == RunStatus::Queued)?;
+                self.status = RunStatus::Running;
+            }
+            Fact::Step { step_ref, status, detail, approval_ref, gate_status, dispatch_ref, until } => {
+                let step = self.step_mut(step_ref).filter(|step| !step.status.has_ended())?;
+                *step = StepState {
+                    status: *status,
+                    detail: detail.clone(),
+                    approval_ref: *approval_ref,
+                    gate_status: *gate_status,
+                    dispatch_ref: dispatch_ref.clone(),
+                    until: *until,
+                    at,
+                    reply: payload.clone(),
+                };
+                self.calls.remove(step_ref);
+            }
+            Fact::Transition { r#type, step, .. } => {
+                self.task()?.transition(*r#type, *step, payload.as_ref())?
+            }
+            Fact::Loop => {
+                let items = payload.as_ref()?.parse::<Vec<Json>>().ok()?.into();
+                self.task()?.looping = Some(Loop { items, results: rpds::List::new_sync(), bytes: 0 });
+            }
+            Fact::Intent { call, attempt, target, key, deadline, cost_micro_usd } => {
+                require(self.status == RunStatus::Running)?;
+                let phase = Phase::InFlight { deadline: *deadline };
+                if let Some(earlier) = self.calls.get_mut(call) {
+                    require(matches!(earlier.phase, Phase::Backoff { .. }))?;
+                    (earlier.attempt, earlier.phase) = (*attempt, phase);
+                } else {
+                    let (target, key, arguments) = (target.clone(), key.clone(), payload.clone()?);
+                    let charge = cost_micro_usd.map(|cost| (cost, stamp.at));
+                    self.calls.insert(
+                        call.clone(),
+                        Call { target, arguments, key, attempt: *attempt, charge, doubted: false, phase },
+                    );
+                }
+                let step = self.step_mut(call).filter(|step| !step.status.has_ended())?;
+                *step = StepState {
+                    status: StepStatus::Executing,
+                    until: Some(*deadline),
+                    at,
+                    ..StepState::default()
+                };
+            }
+            Fact::Outcome { call: id, result, status, detail, dispatch_ref, retry_at, .. } => {
+                let call =
+                    self.calls.get_mut(id).filter(|call| matches!(call.phase, Phase::InFlight { .. }))?;
+                call.doubted |= *result == CallResult::Unknown;
+                match (retry_at, status) {
+                    (Some(until), _) => call.phase = Phase::Backoff { until: *until },
+                    (None, StepStatus::Unknown) => call.phase = Phase::Unknown,
+                    (None, _) => drop(self.calls.remove(id)),
+                }
+                let (detail, dispatch_ref, reply) = (detail.clone(), dispatch_ref.clone(), payload.clone());
+                *self.step_mut(id)? = StepState {
+                    status: *status,
+                    detail,
+                    dispatch_ref,
+                    until: *retry_at,
+                    at,
+                    reply,
+                    ..StepState::default()
+                };
+            }
+            Fact::Reconciled { call, status, by, detail, dispatch_ref, .. } => {
+                match by {
+                    Some(_) => self.calls.get_mut(call)?.phase = Phase::Resolved,
+                    None => drop(self.calls.remove(call)?),
+                }
+                if let Some(status) = *status {
+                    let (detail, dispatch_ref, reply) =
+                        (Some(detail.clone()), dispatch_ref.clone(), payload.clone());
+                    *self.step_mut(call)? =
+                        StepState { status, detail, dispatch_ref, at, reply, ..StepState::default() };
+                }
+            }
+            Fact::Paused { stop } => self.paused_by = Some(stop.clone()),
+            Fact::Resumed => self.paused_by = None,
+            Fact::Ended { status, detail, gate_status } => {
+                (self.status, self.finished_at, self.paused_by) = (*status, at, None);
+                (self.detail, self.gate_status, self.output) =
+                    (detail.clone(), *gate_status, payload.clone());
+            }
+        }
+        Some(())
+    }
+
+    fn task(&mut self) -> Option<&mut TaskState> {
+        if let Flow::Task(task) = &mut self.flow { Some(task) } else { None }
+    }
+}
+
+impl TaskState {
+    fn transition(&mut self, kind: Transition, step: usize, value: Option<&Json>) -> Option<()> {
+        require(kind.may_follow(self.last) && step == self.step)?;
+        self.last = Some(kind);
+        match kind {
+            Transition::FinishBranch => {
+                let (looping, value) = (self.looping.as_mut()?, value?);
+                looping.bytes += value.text().len();
+                looping.results.push_front_mut(value.clone());
+                self.current = StepState::default();
+            }
+            Transition::Step | Transition::Finish => {
+                (self.step, self.value, self.looping, self.current) =
+                    (step + 1, value?.clone(), None, StepState::default());
+            }
+            Transition::Init | Transition::InitBranch | Transition::Error | Transition::Cancelled => {}
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,385 @@
+//! Calls, for graphs and tasks alike: the guards before each intent, and what each outcome leads to.
+//!
+//! A call in doubt is sent again only if its action is idempotent. Otherwise it is unknown until a late
+//! result or a person settles it.
+
+use super::state::{Call, Phase};
+use super::turn::Turn;
+use super::{CallResult, Effect, Fact, StepStatus, World};
+use crate::estate::Action;
+use crate::finding::Concern;
+use crate::plan::{Obstacle, RetryRule, Target, TargetRef};
+use crate::spend::{MeterKey, Meters};
+use crate::{Hasher, Json, Millis, Timestamp, limits};
+use std::sync::Arc;
+
+/// One attempt, ready to send.
+#[derive(Clone, Debug)]
+pub struct Dispatch {
+    pub call: String,
+    pub attempt: u32,
+    pub reference: TargetRef,
+    /// The very reading that the guards passed.
+    pub target: Target,
+    pub action: Arc<Action>,
+    pub arguments: Json,
+    pub key: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Succeeded {
+        output: Json,
+        dispatch_ref: Option<String>,
+    },
+    /// It took effect, but its reply is past the limit.
+    Oversized {
+        why: String,
+    },
+    /// It certainly never left.
+    NotSent {
+        why: String,
+    },
+    /// The target said no. If `transient`, it might say yes later.
+    Refused {
+        why: String,
+        reply: Option<Json>,
+        transient: bool,
+        retry_after: Option<Millis>,
+    },
+    /// It may or may not have taken effect.
+    InDoubt {
+        why: String,
+        reply: Option<Json>,
+        retry_after: Option<Millis>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Report {
+    pub call: String,
+    pub attempt: u32,
+    pub outcome: Outcome,
+}
+
+impl Outcome {
+    pub fn in_doubt(why: impl Into<String>) -> Self {
+        Self::InDoubt { why: why.into(), reply: None, retry_after: None }
+    }
+}
+
+/// An outcome, taken apart.
+struct Heard {
+    result: CallResult,
+    /// What the step becomes if this is the last attempt and nothing is in doubt.
+    status: StepStatus,
+    why: Option<String>,
+    reply: Option<Json>,
+    dispatch_ref: Option<String>,
+    may_retry: bool,
+    retry_after: Option<Millis>,
+}
+
+impl Heard {
+    fn of(outcome: &Outcome, call: &Call, rule: RetryRule) -> Self {
+        let failure = |result, why: &str, reply: &Option<Json>, may_retry, retry_after| Self {
+            result,
+            status: StepStatus::Failed,
+            why: Some(why.into()),
+            reply: reply.clone(),
+            dispatch_ref: None,
+            may_retry,
+            retry_after,
+        };
+        match outcome {
+            Outcome::Succeeded { output, dispatch_ref } => Self {
+                result: CallResult::Succeeded,
+                status: call.success(),
+                why: None,
+                reply: Some(output.clone()),
+                dispatch_ref: Some(dispatch_ref.as_ref().unwrap_or(&call.key).clone()),
+                may_retry: false,
+                retry_after: None,
+            },
+            Outcome::Oversized { why } => {
+                let why = format!("the call took effect, but {why}");
+                Self {
+                    dispatch_ref: Some(call.key.clone()),
+                    ..failure(CallResult::Succeeded, &why, &None, false, None)
+                }
+            }
+            Outcome::NotSent { why } => {
+                failure(CallResult::NotSent, &format!("not sent: {why}"), &None, true, None)
+            }
+            Outcome::Refused { why, reply, transient, retry_after } => {
+                failure(CallResult::Failed, why, reply, *transient && rule.idempotent, *retry_after)
+            }
+            Outcome::InDoubt { why, reply, retry_after } => {
+                failure(CallResult::Unknown, why, reply, rule.idempotent, *retry_after)
+            }
+        }
+    }
+}
+
+impl Call {
+    pub(super) fn success(&self) -> StepStatus {
+        match self.target {
+            TargetRef::Route(_) | TargetRef::Subscription(_) => StepStatus::Notified,
+            TargetRef::Action(_) | TargetRef::Schedule(_) => StepStatus::Dispatched,
+        }
+    }
+}
+
+const MAY_HAVE_ACTED: &str = "; an attempt may have taken effect";
+
+impl Turn {
+    /// Starts a step's call, or its next attempt, if the time has come and every guard allows it.
+    pub fn drive_call(
+        &mut self,
+        id: &str,
+        reference: &TargetRef,
+        arguments: impl FnOnce() -> Result<Json, String>,
+        world: &World,
+    ) {
+        let now = self.stamp.at;
+        let earlier = match self.run.calls.get(id) {
+            None => None,
+            Some(Call { phase: Phase::Backoff { until }, .. }) if *until > now => {
+                return self.wake_at(*until);
+            }
+            Some(call @ Call { phase: Phase::Backoff { .. }, .. }) => Some(call.clone()),
+            Some(_) => return,
+        };
+        let Some((target, action)) = self.admit(id, reference, earlier.is_none(), world) else { return };
+        if !world.may_call {
+            return self.wake_at(now);
+        }
+        let (attempt, arguments, key, cost) = match earlier {
+            Some(call) => (call.attempt + 1, call.arguments, call.key, 0),
+            None => match arguments() {
+                Ok(arguments) => {
+                    let key = Hasher::new("countersign/idempotency/1")
+                        .field(self.run.root().0)
+                        .field(id)
+                        .field(arguments.text());
+                    (1, arguments, hex::encode(&key.finish().0[..16]), target.cost())
+                }
+                Err(why) => return self.end_step(id, StepStatus::Failed, why),
+            },
+        };
+        if cost > 0 {
+            self.effects.push(Effect::Charge {
+                action: target.action_name.clone(),
+                micro_usd: cost as i64,
+                at: now,
+            });
+        }
+        let deadline = now + action.timeout_ms + limits::DEADLINE_MARGIN;
+        let cost_micro_usd = (cost > 0).then_some(cost);
+        let intent = Fact::Intent {
+            call: id.into(),
+            attempt,
+            target: reference.clone(),
+            key: key.clone(),
+            deadline,
+            cost_micro_usd,
+        };
+        self.record(intent, (attempt == 1).then(|| arguments.clone()));
+        let (call, reference) = (id.into(), reference.clone());
+        self.effects.push(Effect::Send(Dispatch {
+            call,
+            attempt,
+            reference,
+            target,
+            action,
+            arguments,
+            key,
+        }));
+    }
+
+    /// The guards: the stop, then the target, then the budgets.
+    fn admit(
+        &mut self,
+        id: &str,
+        reference: &TargetRef,
+        is_first: bool,
+        world: &World,
+    ) -> Option<(Target, Arc<Action>)> {
+        let plan = self.run.plan.clone();
+        let (pinned, live) = (plan.target(reference), reference.resolve(world.catalog, world.files));
+        let stop = pinned.and_then(|pinned| world.catalog.stop_covering(&pinned.action_name));
+        if let Some(stop) = stop.filter(|_| !self.run.is_exempt_from_stops()) {
+            self.held_by = Some(stop.id.clone());
+            return None;
+        }
+        let (status, why) = match reference.usable(live.as_ref(), world.catalog).cloned() {
+            Err(Obstacle::Inactive(why)) => (StepStatus::Failed, why),
+            _ if plan.subject.kind.needs_approval() && pinned != live.as_ref() => (
+                StepStatus::Blocked,
+                format!("the target changed after approval: {}", reference.changes(pinned, live.as_ref())),
+            ),
+            Err(Obstacle::Unwired(why)) => {
+                self.effects.push(Effect::Raise(Concern::new(
+                    "orchestration",
+                    self.concern_subject(reference),
+                    why.clone(),
+                )));
+                (StepStatus::Blocked, why)
+            }
+            Ok(action) => {
+                let live = live?;
+                let is_guarded = is_first
+                    && live.is_metered()
+                    && world.catalog.budgets_guarding(&live.action_name).next().is_some();
+                let overdraft = || {
+                    world.catalog.overdraft(
+                        &live.action_name,
+                        live.cost(),
+                        &self.meters(world),
+                        self.stamp.at,
+                    )
+                };
+                match is_guarded.then(overdraft).flatten() {
+                    Some(overdraft) => (StepStatus::BudgetBlocked, overdraft.detail),
+                    None => return Some((live, action)),
+                }
+            }
+        };
+        self.give_up(id, status, why);
+        None
+    }
+
+    /// Each delivery is a run of its own, so its findings are about the receiver, and are raised once.
+    fn concern_subject<'a>(&'a self, reference: &'a TargetRef) -> (&'a str, &'a str) {
+        match reference {
+            _ if self.run.plan.subject.kind.needs_approval() => self.run.plan.subject.pair(),
+            TargetRef::Subscription(id) => ("subscription", id),
+            TargetRef::Route(id) | TargetRef::Action(id) | TargetRef::Schedule(id) => ("route", id),
+        }
+    }
+
+    /// The meters as they stand with this turn's own charges.
+    fn meters(&self, world: &World) -> Meters {
+        let mut meters = world.meters.clone();
+        for effect in &self.effects {
+            if let Effect::Charge { action, micro_usd, at } = effect {
+                for key in MeterKey::of_action(action) {
+                    meters.entry(key).and_modify(|meter| meter.add(*at, *micro_usd));
+                }
+            }
+        }
+        meters
+    }
+
+    /// Ends a step whose call has not been sent, or is between attempts.
+    pub fn give_up(&mut self, id: &str, status: StepStatus, mut why: String) {
+        if let Some(call) = self.run.calls.get(id).cloned() {
+            self.refund(&call);
+            why.push_str(if call.doubted { MAY_HAVE_ACTED } else { "" });
+        }
+        self.end_step(id, status, why);
+    }
+
+    pub fn refund(&mut self, call: &Call) {
+        if let (Some((cost, at)), Some(target)) = (call.charge, self.run.plan.target(&call.target)) {
+            self.effects.push(Effect::Charge {
+                action: target.action_name.clone(),
+                micro_usd: -(cost as i64),
+                at,
+            });
+        }
+    }
+
+    pub fn doubt_overdue_calls(&mut self) {
+        let is_overdue =
+            |call: &Call| matches!(call.phase, Phase::InFlight { deadline } if deadline <= self.stamp.at);
+        let overdue = self.run.calls.iter().filter(|(_, call)| is_overdue(call));
+        let outcome = || Outcome::in_doubt("no result was recorded by its deadline");
+        let reports: Vec<Report> = overdue
+            .map(|(id, call)| Report { call: id.clone(), attempt: call.attempt, outcome: outcome() })
+            .collect();
+        reports.iter().for_each(|report| self.take_report(report));
+    }
+
+    /// A report about a call that is settled, or about an earlier attempt, changes nothing.
+    pub fn take_report(&mut self, report: &Report) {
+        let Some(call) =
+            self.run.calls.get(&report.call).filter(|call| call.attempt == report.attempt).cloned()
+        else {
+            return;
+        };
+        let Some(rule) = self.run.plan.target(&call.target).map(Target::retry_rule) else { return };
+        let heard = Heard::of(&report.outcome, &call, rule);
+        let is_known = heard.result != CallResult::Unknown;
+        match call.phase {
+            Phase::InFlight { .. } if !(is_known && self.run.status.has_ended()) => {
+                self.conclude(&report.call, &call, heard, rule)
+            }
+            Phase::InFlight { .. } | Phase::Unknown | Phase::Resolved if is_known => {
+                self.reconcile(&report.call, &call, heard)
+            }
+            _ => {}
+        }
+    }
+
+    fn conclude(&mut self, id: &str, call: &Call, heard: Heard, rule: RetryRule) {
+        let Heard { result, mut status, why, reply, dispatch_ref, .. } = heard;
+        let (attempt, has_ended) = (call.attempt, self.run.status.has_ended());
+        let retry_at = (heard.may_retry && attempt < rule.attempts && !has_ended)
+            .then(|| self.retry_time(attempt, rule, heard.retry_after));
+        // Nobody approved a notification, so nobody would come to resolve one.
+        let is_held = result == CallResult::Unknown
+            && (has_ended || !rule.idempotent && self.run.plan.subject.kind.needs_approval());
+        let detail = why.map(|why| match retry_at {
+            Some(at) => format!("attempt {attempt} of {}: {why}; trying again at {at}", rule.attempts),
+            None if is_held => format!("outcome unknown: {why}; its idempotency key is {}", call.key),
+            None => {
+                let attempts =
+                    if attempt > 1 { format!(", after {attempt} attempts") } else { String::new() };
+                let doubt = if call.doubted || result == CallResult::Unknown { MAY_HAVE_ACTED } else { "" };
+                format!("{why}{attempts}{doubt}")
+            }
+        });
+        if retry_at.is_some() {
+            status = StepStatus::Executing;
+        } else if is_held {
+            status = StepStatus::Unknown;
+        } else if result != CallResult::Succeeded {
+            self.refund(call);
+            if self.run.plan.subject.kind == crate::plan::SubjectKind::Event {
+                let title = format!("an event could not be delivered to {}", call.target);
+                self.effects.push(Effect::Raise(Concern::new(
+                    "eventing",
+                    self.concern_subject(&call.target),
+                    title,
+                )));
+            }
+        }
+        self.record(
+            Fact::Outcome { call: id.into(), attempt, result, status, detail, dispatch_ref, retry_at },
+            reply,
+        );
+    }
+
+    fn reconcile(&mut self, id: &str, call: &Call, heard: Heard) {
+        let happened = heard.result == CallResult::Succeeded;
+        let is_open = call.phase != Phase::Resolved;
+        if is_open && !happened {
+            self.refund(call);
+        }
+        let detail = format!("late result: {}", heard.why.as_deref().unwrap_or("the call succeeded"));
+        let (status, dispatch_ref) = (is_open.then_some(heard.status), heard.dispatch_ref);
+        self.record(
+            Fact::Reconciled { call: id.into(), happened, status, by: None, detail, dispatch_ref },
+            heard.reply,
+        );
+    }
+
+    /// Doubles with each attempt, adds up to a quarter as jitter, and never comes before `Retry-After`.
+    fn retry_time(&self, attempt: u32, rule: RetryRule, retry_after: Option<Millis>) -> Timestamp {
+        let delay = rule.first_delay.0.saturating_mul(1 << (attempt - 1).min(32));
+        let jitter = self.stamp.id.0.as_u64_pair().1 % (delay / 4 + 1);
+        let asked = retry_after.unwrap_or(Millis(0)).min(limits::LONGEST_RETRY_AFTER);
+        self.stamp.at + Millis(delay.saturating_add(jitter)).min(rule.longest_delay).max(asked)
+    }
+}

@@ -1,0 +1,190 @@
+//! What people do to a run: create it, cancel it, settle an unknown outcome, and plan its retry.
+
+use super::state::{Flow, Phase, StepState};
+use super::turn::Turn;
+use super::{Decision, Effect, Fact, Origin, Run, RunStatus, StepStatus};
+use crate::approval::Approval;
+use crate::graph::StepKind;
+use crate::ledger::{Entry, Stamp};
+use crate::plan::{Plan, Retry};
+use crate::{Actor, ApprovalId, Error, Json, Result, RunId, limits};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use std::{collections::BTreeSet, sync::Arc};
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Resolution {
+    /// May be left out when only one outcome is unknown.
+    pub step_ref: Option<String>,
+    /// Whether the call took effect.
+    pub happened: bool,
+    /// The target's own reference, or how it was checked.
+    pub evidence: String,
+    /// What later steps of a task get as the call's output.
+    pub output: Option<serde_json::Value>,
+}
+
+/// What lets a new run act.
+#[derive(Clone, Copy)]
+pub enum Warrant<'a> {
+    /// An approval that `Approval::admits` has passed for this plan.
+    Granted(&'a Approval),
+    /// The run is queued until this approval is decided.
+    Awaited(ApprovalId),
+    NotNeeded,
+}
+
+impl Run {
+    /// `earlier` is the run that a retry takes steps over from.
+    pub fn create(
+        stamp: Stamp,
+        id: RunId,
+        actor: &Actor,
+        plan: Plan,
+        warrant: Warrant,
+        earlier: Option<&Run>,
+    ) -> Decision {
+        let (approval_ref, granted) = match warrant {
+            Warrant::Granted(approval) => (Some(approval.id), Some(approval)),
+            Warrant::Awaited(approval) => (Some(approval), None),
+            Warrant::NotNeeded => (None, None),
+        };
+        assert_eq!(
+            approval_ref.is_some(),
+            plan.subject.kind.needs_approval(),
+            "only notifications go unapproved"
+        );
+        let origin = Arc::new(Origin {
+            id,
+            plan_hash: plan.plan_hash,
+            approval_ref,
+            actor: actor.clone(),
+            requested_by: granted
+                .map(|approval| approval.terms.requested_by.clone())
+                .filter(|asker| asker != actor),
+            actor_approved: granted
+                .is_some_and(|approval| approval.approvers().any(|approver| approver == actor)),
+        });
+        let queued = matches!(warrant, Warrant::Awaited(_));
+        let created = Entry::with(Fact::Created { origin: origin.clone(), queued }, Json::of(&plan));
+        let mut turn = Turn::new(Self::new(origin, Arc::new(plan), stamp.at), stamp);
+        turn.begin_with(created);
+        if !queued {
+            turn.start(granted);
+        }
+        turn.wake_at(stamp.at);
+        for (step, state) in earlier.iter().flat_map(|earlier| earlier.graph_steps()) {
+            if turn.run.plan.is_kept(&step.r#ref) {
+                let detail = earlier.map(|earlier| format!("kept from run {}", earlier.id()));
+                turn.set_step(&step.r#ref, StepState { detail, ..state.clone() });
+            }
+        }
+        turn.finish()
+    }
+
+    /// Ends the run now. A call already under way keeps its true outcome, recorded when it arrives.
+    pub fn cancel(&self, stamp: Stamp, by: &Actor) -> Result<Decision> {
+        if self.status.has_ended() {
+            return Err(Error::conflict(format!("too late: the run already ended as {}", self.status)));
+        }
+        let mut turn = Turn::new(self.clone(), stamp);
+        turn.effects.extend(self.awaited_approvals().into_iter().map(Effect::WithdrawApproval));
+        let unfinished: Vec<String> = match self.flow {
+            Flow::Graph(_) => self
+                .graph_steps()
+                .filter(|(_, state)| !state.status.has_ended())
+                .map(|(step, _)| step.r#ref.clone())
+                .collect(),
+            Flow::Task(_) => self.calls.keys().cloned().collect(),
+        };
+        for step in unfinished {
+            if self.calls.get(&step).is_none_or(|call| matches!(call.phase, Phase::Backoff { .. })) {
+                turn.give_up(&step, StepStatus::Skipped, "the run was cancelled".into());
+            }
+        }
+        let gate_status = (self.status == RunStatus::Queued).then_some(crate::ledger::GateStatus::Rejected);
+        turn.abort(RunStatus::Cancelled, format!("cancelled by {by}"), gate_status);
+        Ok(turn.finish())
+    }
+
+    pub fn resolve(&self, stamp: Stamp, by: &Actor, resolution: &Resolution) -> Result<Decision> {
+        let Resolution { step_ref, happened, evidence, output } = resolution;
+        limits::check_name("evidence", evidence)?;
+        let unknown: Vec<&str> = self.unknown_calls().collect();
+        let id = match (step_ref.as_deref(), &unknown[..]) {
+            (_, []) => return Err(Error::conflict("no outcome of this run is unknown")),
+            (None, [only]) => *only,
+            (Some(step), _) if unknown.contains(&step) => step,
+            _ => {
+                return Err(Error::conflict(format!(
+                    "name a step whose outcome is unknown: {}",
+                    unknown.join(", ")
+                )));
+            }
+        };
+        let call = &self.calls[id];
+        let mut turn = Turn::new(self.clone(), stamp);
+        let (status, verdict) =
+            if *happened { (call.success(), "happened") } else { (StepStatus::Failed, "did not happen") };
+        if !happened {
+            turn.refund(call);
+        }
+        let fact = Fact::Reconciled {
+            call: id.into(),
+            happened: *happened,
+            status: Some(status),
+            by: Some(by.clone()),
+            detail: format!("{by} found that it {verdict}: {evidence}"),
+            dispatch_ref: happened.then(|| evidence.clone()),
+        };
+        turn.record(fact, output.as_ref().map(Json::of));
+        turn.wake_at(stamp.at);
+        Ok(turn.finish())
+    }
+
+    /// Turns `fresh`, this run's definition against today's targets, into the plan of its retry.
+    pub fn plan_retry(&self, fresh: Plan) -> Result<Plan> {
+        if !matches!(self.status, RunStatus::Failed | RunStatus::Cancelled) {
+            return Err(Error::conflict(format!(
+                "only a failed or cancelled run is retried, and this one is {}",
+                self.status
+            )));
+        }
+        let mut unsettled = self.calls.iter().filter(|(_, call)| call.phase != Phase::Resolved);
+        if let Some((step, _)) = unsettled.next() {
+            return Err(Error::conflict(format!(
+                "the outcome of step {step} is not known yet; resolve it first"
+            )));
+        }
+        let has_acted = |state: &StepState| state.status.has_succeeded() || state.dispatch_ref.is_some();
+        // A gate was passed for the targets of that time, so it is asked again if one behind it has changed.
+        let mut before_a_change = BTreeSet::new();
+        for (step, state) in self.graph_steps().collect::<Vec<_>>().into_iter().rev() {
+            let has_changed =
+                step.kind.target().is_some_and(|target| self.plan.target(&target) != fresh.target(&target));
+            if has_changed && !has_acted(state) || before_a_change.contains(&step.r#ref) {
+                before_a_change.extend(&step.depends_on);
+            }
+        }
+        if let Some((step, _)) =
+            self.graph_steps().find(|(_, state)| has_acted(state) && state.status.has_failed())
+        {
+            return Err(Error::conflict(format!(
+                "step {} failed after it took effect, so a retry would repeat it",
+                step.r#ref
+            )));
+        }
+        let kept = self.graph_steps().filter(|(step, state)| {
+            let is_stale_gate =
+                matches!(step.kind, StepKind::ApprovalGate { .. }) && before_a_change.contains(&step.r#ref);
+            state.status.has_succeeded() && !is_stale_gate
+        });
+        let kept = kept.map(|(step, _)| step.r#ref.clone()).collect();
+        Ok(fresh.with_exact_input(self.plan.input.clone()).with_retry(Retry {
+            of: self.id(),
+            root: self.root(),
+            kept,
+        }))
+    }
+}

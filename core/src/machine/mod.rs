@@ -1,0 +1,25 @@
+//! The state machine that runs graphs and tasks.
+//!
+//! `advance`, `cancel` and `resolve` decide: they turn a run and an event into entries and effects, and change
+//! nothing. `Run::apply` folds recorded entries into state, and decides nothing.
+
+mod apply;
+mod calls;
+mod commands;
+mod fact;
+mod graph;
+mod rows;
+mod state;
+mod task;
+mod turn;
+mod view;
+
+pub use calls::{Dispatch, Outcome, Report};
+pub use commands::{Resolution, Warrant};
+pub use fact::{CallResult, Fact, Origin, RunStatus, StepStatus, Transition};
+pub use state::Run;
+pub use turn::{Decision, Effect, World};
+pub use view::{Execution, PausedReason, RunView, StepView};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,181 @@
+//! What a run's entries add up to. Cloning it costs the same at any length of history.
+
+use super::{Origin, RunStatus, StepStatus, Transition};
+use crate::ledger::GateStatus;
+use crate::plan::{Body, Plan, TargetRef};
+use crate::{ApprovalId, Json, RunId, Timestamp};
+use std::{collections::BTreeMap, sync::Arc};
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub origin: Arc<Origin>,
+    pub plan: Arc<Plan>,
+    pub status: RunStatus,
+    pub created_at: Timestamp,
+    pub finished_at: Option<Timestamp>,
+    /// The stop that the ledger last recorded as holding it.
+    pub(super) paused_by: Option<String>,
+    pub(super) flow: Flow,
+    /// Calls that may still be sent, or heard from.
+    pub(super) calls: BTreeMap<String, Call>,
+    pub(super) output: Option<Json>,
+    pub(super) detail: Option<String>,
+    pub(super) gate_status: Option<GateStatus>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Flow {
+    /// In the order of the plan's steps.
+    Graph(Vec<StepState>),
+    Task(Box<TaskState>),
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct StepState {
+    pub status: StepStatus,
+    pub detail: Option<String>,
+    pub approval_ref: Option<ApprovalId>,
+    pub gate_status: Option<GateStatus>,
+    pub dispatch_ref: Option<String>,
+    pub until: Option<Timestamp>,
+    pub at: Option<Timestamp>,
+    pub reply: Option<Json>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct TaskState {
+    pub last: Option<Transition>,
+    pub step: usize,
+    /// The step's `_`.
+    pub value: Json,
+    pub looping: Option<Loop>,
+    /// The call that the step, or the loop's current item, makes.
+    pub current: StepState,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Loop {
+    pub items: Arc<[Json]>,
+    /// Newest first. The list is persistent, so clones share it.
+    pub results: rpds::ListSync<Json>,
+    pub bytes: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Call {
+    pub target: TargetRef,
+    pub arguments: Json,
+    pub key: String,
+    pub attempt: u32,
+    /// The cost charged with the first attempt, and when.
+    pub charge: Option<(u64, Timestamp)>,
+    /// Whether an earlier attempt may have taken effect.
+    pub doubted: bool,
+    pub phase: Phase,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Phase {
+    InFlight {
+        deadline: Timestamp,
+    },
+    Backoff {
+        until: Timestamp,
+    },
+    Unknown,
+    /// A person settled it, and its real result may still arrive.
+    Resolved,
+}
+
+impl TaskState {
+    pub fn call_id(&self) -> String {
+        match &self.looping {
+            Some(looping) => format!("main.{}.{}", self.step, looping.results.len()),
+            None => format!("main.{}", self.step),
+        }
+    }
+}
+
+impl Run {
+    pub(super) fn new(origin: Arc<Origin>, plan: Arc<Plan>, at: Timestamp) -> Self {
+        let flow = match &plan.body {
+            Body::Graph(steps) => Flow::Graph(vec![StepState::default(); steps.len()]),
+            Body::Task(_) => Flow::Task(Box::new(TaskState {
+                last: None,
+                step: 0,
+                value: plan.input.clone(),
+                looping: None,
+                current: StepState::default(),
+            })),
+        };
+        Self {
+            origin,
+            plan,
+            status: RunStatus::Queued,
+            created_at: at,
+            finished_at: None,
+            paused_by: None,
+            flow,
+            calls: BTreeMap::new(),
+            output: None,
+            detail: None,
+            gate_status: None,
+        }
+    }
+
+    pub fn id(&self) -> RunId {
+        self.origin.id
+    }
+
+    /// The first run of a line of retries.
+    pub fn root(&self) -> RunId {
+        self.plan.retry.as_ref().map_or(self.id(), |retry| retry.root)
+    }
+
+    fn position(&self, step: &str) -> Option<usize> {
+        self.plan.steps().iter().position(|candidate| candidate.r#ref == step)
+    }
+
+    pub(super) fn step(&self, name: &str) -> Option<&StepState> {
+        match &self.flow {
+            Flow::Graph(steps) => steps.get(self.position(name)?),
+            Flow::Task(task) => Some(&task.current),
+        }
+    }
+
+    pub(super) fn step_mut(&mut self, name: &str) -> Option<&mut StepState> {
+        let position = self.position(name);
+        match &mut self.flow {
+            Flow::Graph(steps) => steps.get_mut(position?),
+            Flow::Task(task) => Some(&mut task.current),
+        }
+    }
+
+    pub(super) fn graph_steps(&self) -> impl Iterator<Item = (&crate::graph::Step, &StepState)> {
+        let states = if let Flow::Graph(states) = &self.flow { &states[..] } else { &[] };
+        self.plan.steps().iter().zip(states)
+    }
+
+    /// Each call whose intent has no outcome yet, with its attempt.
+    pub fn calls_in_flight(&self) -> impl Iterator<Item = (&str, u32)> {
+        let flying = self.calls.iter().filter(|(_, call)| matches!(call.phase, Phase::InFlight { .. }));
+        flying.map(|(id, call)| (id.as_str(), call.attempt))
+    }
+
+    pub fn unknown_calls(&self) -> impl Iterator<Item = &str> {
+        self.calls.iter().filter(|(_, call)| call.phase == Phase::Unknown).map(|(id, _)| id.as_str())
+    }
+
+    /// The approvals that the run's progress depends on.
+    pub fn awaited_approvals(&self) -> Vec<ApprovalId> {
+        let own = self.origin.approval_ref.filter(|_| self.status == RunStatus::Queued);
+        let gates = self.graph_steps().filter(|(_, state)| state.status == StepStatus::WaitingApproval);
+        own.into_iter().chain(gates.filter_map(|(_, state)| state.approval_ref)).collect()
+    }
+
+    /// Whether a wait, or a pause between attempts, is running.
+    pub fn has_timer(&self) -> bool {
+        self.calls.values().any(|call| matches!(call.phase, Phase::Backoff { .. }))
+            || self.graph_steps().any(|(_, state)| state.status == StepStatus::Waiting)
+    }
+}

@@ -1,0 +1,197 @@
+//! One decision: everything that follows from an event, up to the next effect or wait.
+
+use super::state::{Flow, Phase, StepState};
+use super::{Dispatch, Fact, Report, Run, RunStatus, StepStatus, Transition};
+use crate::approval::{Approval, ApprovalStatus, Terms};
+use crate::catalog::{Catalog, stop::Stop};
+use crate::finding::Concern;
+use crate::graph::StepKind;
+use crate::ledger::{Entry, GateStatus, Stamp};
+use crate::notice::Notice;
+use crate::plan::Files;
+use crate::spend::Meters;
+use crate::{ApprovalId, Json, Timestamp};
+use std::{collections::BTreeMap, sync::Arc};
+
+/// The guards, as they were read for this decision. The commit fails if any has moved since.
+pub struct World<'a> {
+    pub tenant: &'a crate::Tenant,
+    pub catalog: &'a Catalog,
+    pub files: &'a Files,
+    /// An approval that could not be read is absent, and whatever waits for it keeps waiting.
+    pub approvals: &'a BTreeMap<ApprovalId, Approval>,
+    pub meters: &'a Meters,
+    /// False while the worker shuts down.
+    pub may_call: bool,
+}
+
+/// What must happen with a decision's entries. All but `Send` are part of the same commit.
+#[derive(Clone, Debug)]
+pub enum Effect {
+    /// Only once the commit is durable, and only by the worker that made it.
+    Send(Dispatch),
+    OpenApproval(ApprovalId, Box<Terms>),
+    SpendApproval(ApprovalId),
+    WithdrawApproval(ApprovalId),
+    Publish(uuid::Uuid, Notice),
+    Raise(Concern),
+    /// A negative amount gives back what was charged at `at`.
+    Charge {
+        action: String,
+        micro_usd: i64,
+        at: Timestamp,
+    },
+}
+
+#[derive(Debug)]
+pub struct Decision {
+    /// The run with `entries` applied.
+    pub run: Run,
+    pub entries: Vec<Entry<Fact>>,
+    pub effects: Vec<Effect>,
+    /// When to look at the run again; `None` once nothing more can happen to it by itself.
+    pub due: Option<Timestamp>,
+}
+
+pub(super) struct Turn {
+    pub run: Run,
+    pub stamp: Stamp,
+    pub effects: Vec<Effect>,
+    /// The stop that kept something from happening in this turn.
+    pub held_by: Option<String>,
+    entries: Vec<Entry<Fact>>,
+    due: Timestamp,
+}
+
+impl Run {
+    /// Takes in what the worker has heard of its calls, and goes on as far as the guards allow.
+    pub fn advance(&self, stamp: Stamp, reports: &[Report], world: &World) -> Decision {
+        let mut turn = Turn::new(self.clone(), stamp);
+        reports.iter().for_each(|report| turn.take_report(report));
+        turn.doubt_overdue_calls();
+        if !turn.run.status.has_ended() {
+            match self.freezing_stop(world.catalog) {
+                Some(stop) => turn.held_by = Some(stop.id.clone()),
+                None => turn.proceed(world),
+            }
+        }
+        turn.note_pause();
+        turn.finish()
+    }
+
+    /// The stop that holds the whole run.
+    pub(super) fn freezing_stop<'a>(&self, catalog: &'a Catalog) -> Option<&'a Arc<Stop>> {
+        catalog.estate_stop().filter(|_| !self.is_exempt_from_stops())
+    }
+
+    pub(super) fn is_exempt_from_stops(&self) -> bool {
+        matches!(self.plan.steps(), [step, ..] if matches!(step.kind, StepKind::Deliver { event_type, .. } if event_type.is_governance()))
+    }
+}
+
+impl Turn {
+    pub fn new(run: Run, stamp: Stamp) -> Self {
+        Self { run, stamp, effects: Vec::new(), held_by: None, entries: Vec::new(), due: Timestamp::NEVER }
+    }
+
+    pub fn record(&mut self, fact: Fact, payload: Option<Json>) {
+        let entry = Entry { fact, payload };
+        let folded = self.run.fold(self.stamp, &entry);
+        assert!(folded.is_some(), "the machine decided an illegal entry: {:?}", entry.fact);
+        self.entries.push(entry);
+    }
+
+    /// For the one entry that makes a run, and so cannot be folded into it.
+    pub fn begin_with(&mut self, entry: Entry<Fact>) {
+        self.entries.push(entry);
+    }
+
+    pub fn set_step(&mut self, step: &str, state: StepState) {
+        let StepState { status, detail, approval_ref, gate_status, dispatch_ref, until, reply, .. } = state;
+        let fact = Fact::Step {
+            step_ref: step.into(),
+            status,
+            detail,
+            approval_ref,
+            gate_status,
+            dispatch_ref,
+            until,
+        };
+        self.record(fact, reply);
+    }
+
+    pub fn end_step(&mut self, step: &str, status: StepStatus, detail: String) {
+        self.set_step(step, StepState { status, detail: Some(detail), ..StepState::default() });
+    }
+
+    pub fn wake_at(&mut self, at: Timestamp) {
+        self.due = self.due.min(at);
+    }
+
+    pub fn start(&mut self, approval: Option<&Approval>) {
+        self.effects.extend(approval.map(|approval| Effect::SpendApproval(approval.id)));
+        self.record(Fact::Started { detail: approval.map(Approval::signatures) }, None);
+    }
+
+    /// Ends the run without success.
+    pub fn abort(&mut self, status: RunStatus, detail: String, gate_status: Option<GateStatus>) {
+        if let Flow::Task(task) = &self.run.flow {
+            let r#type =
+                if status == RunStatus::Cancelled { Transition::Cancelled } else { Transition::Error };
+            let item = task.looping.as_ref().map(|looping| looping.results.len());
+            self.record(Fact::Transition { r#type, step: task.step, item }, None);
+        }
+        self.record(Fact::Ended { status, detail: Some(detail), gate_status }, None);
+    }
+
+    /// How an approval was decided, or `None` while the run must wait for it.
+    pub fn verdict(&mut self, id: ApprovalId, world: &World) -> Option<ApprovalStatus> {
+        let approval = world.approvals.get(&id)?;
+        match approval.status(self.stamp.at) {
+            ApprovalStatus::Pending => {
+                self.wake_at(approval.terms.expires_at);
+                return None;
+            }
+            ApprovalStatus::Expired => self.effects.push(Effect::WithdrawApproval(id)),
+            _ => {}
+        }
+        Some(approval.status(self.stamp.at))
+    }
+
+    fn proceed(&mut self, world: &World) {
+        if let (RunStatus::Queued, Some(approval)) = (self.run.status, self.run.origin.approval_ref) {
+            match self.verdict(approval, world) {
+                None => return,
+                Some(ApprovalStatus::Approved) => self.start(world.approvals.get(&approval)),
+                Some(status) => {
+                    return self.abort(
+                        RunStatus::Failed,
+                        format!("its approval was {status}"),
+                        Some(status.into()),
+                    );
+                }
+            }
+        }
+        match self.run.flow {
+            Flow::Graph(_) => self.advance_graph(world),
+            Flow::Task(_) => self.advance_task(world),
+        }
+    }
+
+    fn note_pause(&mut self) {
+        match (self.held_by.take(), &self.run.paused_by) {
+            (Some(stop), None) => self.record(Fact::Paused { stop }, None),
+            (None, Some(_)) => self.record(Fact::Resumed, None),
+            _ => {}
+        }
+    }
+
+    pub fn finish(self) -> Decision {
+        let deadlines = self.run.calls.values().filter_map(|call| match call.phase {
+            Phase::InFlight { deadline } => Some(deadline),
+            _ => None,
+        });
+        let due = deadlines.chain((!self.run.status.has_ended()).then_some(self.due)).min();
+        Decision { run: self.run, entries: self.entries, effects: self.effects, due }
+    }
+}

@@ -1,0 +1,250 @@
+//! A run as the two APIs show it. Both are views of the same entries.
+
+use super::state::{Flow, StepState};
+use super::{Run, RunStatus, StepStatus};
+use crate::catalog::{Catalog, stop::Stop};
+use crate::ledger::GateStatus;
+use crate::plan::{Body, Files, Preview, Subject, SubjectKind, TargetRef};
+use crate::{Actor, ActorKind, ApprovalId, Hash, Json, RunId, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum PausedReason {
+    KillSwitch,
+    OutcomeUnknown,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Run")]
+pub struct RunView {
+    pub id: RunId,
+    pub subject: Subject,
+    pub workflow_ref: Option<String>,
+    pub status: RunStatus,
+    pub plan_hash: Hash,
+    pub approval_ref: Option<ApprovalId>,
+    /// How the plan's approval ended, if that is why the run never started.
+    pub gate_status: Option<GateStatus>,
+    pub paused_reason: Option<PausedReason>,
+    /// Why it ended without success, or who stopped it and why.
+    pub detail: Option<String>,
+    pub retry_of: Option<RunId>,
+    pub actor: Actor,
+    pub actor_kind: ActorKind,
+    pub started_at: Timestamp,
+    pub finished_at: Option<Timestamp>,
+    pub steps: Vec<StepView>,
+    /// Once it has ended: a task's last value, or each reply of a graph by step. Left out of lists.
+    pub output: Option<Json>,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "RunStep")]
+pub struct StepView {
+    pub r#ref: String,
+    pub kind: String,
+    pub depends_on: Vec<String>,
+    pub status: StepStatus,
+    pub detail: Option<String>,
+    pub approval_ref: Option<ApprovalId>,
+    pub gate_status: Option<GateStatus>,
+    pub dispatch_ref: Option<String>,
+    /// When a wait ends, or a call is tried again.
+    pub not_before: Option<Timestamp>,
+    /// When a gate expires, or a call under way is given up.
+    pub deadline: Option<Timestamp>,
+    pub at: Option<Timestamp>,
+    /// A loop's finished items, and all of them.
+    pub progress: Option<(usize, usize)>,
+}
+
+/// A task's run, in Julep's terms.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Execution {
+    pub id: RunId,
+    pub task_id: String,
+    /// queued, running, succeeded, failed or cancelled.
+    pub status: &'static str,
+    pub input: Json,
+    pub output: Option<Json>,
+    pub error: Option<String>,
+    pub metadata: ExecutionMetadata,
+    pub created_at: Timestamp,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct ExecutionMetadata {
+    pub approval_ref: Option<ApprovalId>,
+    pub plan_hash: Hash,
+    pub paused_reason: Option<PausedReason>,
+}
+
+const EXCERPT_CHARS: usize = 500;
+
+impl Run {
+    /// Read from the catalog, not from the ledger, so that a stop shows and clears the moment it changes.
+    fn holding_stop<'a>(&self, catalog: &'a Catalog) -> Option<&'a Arc<Stop>> {
+        let recorded =
+            self.paused_by.as_ref().and_then(|id| catalog.stops.get(id)).filter(|stop| stop.is_active());
+        self.freezing_stop(catalog).or(recorded).filter(|_| !self.status.has_ended())
+    }
+
+    pub fn paused_reason(&self, catalog: &Catalog) -> Option<PausedReason> {
+        let is_unknown = !self.status.has_ended() && self.unknown_calls().next().is_some();
+        self.holding_stop(catalog)
+            .map(|_| PausedReason::KillSwitch)
+            .or(is_unknown.then_some(PausedReason::OutcomeUnknown))
+    }
+
+    pub fn preview(&self, catalog: &Catalog, files: &Files) -> Preview {
+        let ahead: BTreeSet<TargetRef> = match (&self.plan.body, &self.flow) {
+            _ if self.status.has_ended() => BTreeSet::new(),
+            (Body::Task(program), Flow::Task(task)) => {
+                program.main.iter().skip(task.step).map(|step| step.tool().target()).collect()
+            }
+            _ => self
+                .graph_steps()
+                .filter(|(_, state)| !state.status.has_ended())
+                .filter_map(|(step, _)| step.kind.target())
+                .collect(),
+        };
+        let changes = ahead
+            .iter()
+            .map(|target| target.changes(self.plan.target(target), target.resolve(catalog, files).as_ref()));
+        let voided_by =
+            changes.filter(|change| !change.is_empty()).reduce(|all, change| format!("{all}; {change}"));
+        Preview { voided_by, ..self.plan.preview(catalog) }
+    }
+
+    pub fn summary(&self, catalog: &Catalog) -> RunView {
+        let subject = &self.plan.subject;
+        RunView {
+            id: self.id(),
+            subject: subject.clone(),
+            workflow_ref: (subject.kind == SubjectKind::Workflow).then(|| subject.id.clone()),
+            status: self.status,
+            plan_hash: self.origin.plan_hash,
+            approval_ref: self.origin.approval_ref,
+            gate_status: self.gate_status,
+            paused_reason: self.paused_reason(catalog),
+            detail: self.holding_stop(catalog).map(|stop| stop.describe()).or(self.detail.clone()),
+            retry_of: self.plan.retry.as_ref().map(|retry| retry.of),
+            actor: self.origin.actor.clone(),
+            actor_kind: self.origin.actor.kind(),
+            started_at: self.created_at,
+            finished_at: self.finished_at,
+            steps: self.step_views(),
+            output: None,
+        }
+    }
+
+    pub fn view(&self, catalog: &Catalog) -> RunView {
+        let replies = || {
+            let succeeded = self.graph_steps().filter(|(_, state)| state.status.has_succeeded());
+            let replies = succeeded.filter_map(|(step, state)| Some((&step.r#ref, state.reply.as_ref()?)));
+            Json::of(&replies.collect::<BTreeMap<_, _>>())
+        };
+        let output = match self.flow {
+            Flow::Graph(_) => self.status.has_ended().then(replies),
+            Flow::Task(_) => self.output.clone(),
+        };
+        RunView { output, ..self.summary(catalog) }
+    }
+
+    pub fn execution(&self, catalog: &Catalog) -> Execution {
+        let status = match self.status {
+            RunStatus::Queued => "queued",
+            RunStatus::Running => "running",
+            RunStatus::Completed => "succeeded",
+            RunStatus::Failed => "failed",
+            RunStatus::Cancelled => "cancelled",
+        };
+        let (approval_ref, plan_hash) = (self.origin.approval_ref, self.origin.plan_hash);
+        Execution {
+            id: self.id(),
+            task_id: self.plan.subject.id.clone(),
+            status,
+            input: self.plan.input.clone(),
+            output: self.output.clone(),
+            error: self.detail.clone(),
+            metadata: ExecutionMetadata {
+                approval_ref,
+                plan_hash,
+                paused_reason: self.paused_reason(catalog),
+            },
+            created_at: self.created_at,
+        }
+    }
+
+    fn step_views(&self) -> Vec<StepView> {
+        let (Body::Task(program), Flow::Task(task)) = (&self.plan.body, &self.flow) else {
+            let view = |(step, state): (&crate::graph::Step, &StepState)| {
+                state.view(&step.r#ref, step.kind.name(), step.depends_on.clone())
+            };
+            return self.graph_steps().map(view).collect();
+        };
+        let view = |(position, step): (usize, &crate::task::TaskStep)| {
+            let (name, depends_on) = crate::task::place_of(position);
+            let blank = |status| {
+                StepState { status, ..StepState::default() }.view(&name, step.kind(), depends_on.clone())
+            };
+            match position.cmp(&task.step) {
+                std::cmp::Ordering::Less => blank(StepStatus::Done),
+                std::cmp::Ordering::Greater if self.status.has_ended() => blank(StepStatus::Skipped),
+                std::cmp::Ordering::Greater => blank(StepStatus::Pending),
+                std::cmp::Ordering::Equal => StepView {
+                    progress: task
+                        .looping
+                        .as_ref()
+                        .map(|looping| (looping.results.len(), looping.items.len())),
+                    ..match (self.status, task.current.status) {
+                        (RunStatus::Failed, StepStatus::Pending) if self.gate_status.is_none() => {
+                            blank(StepStatus::Failed)
+                        }
+                        (status, StepStatus::Pending) if status.has_ended() => blank(StepStatus::Skipped),
+                        _ => task.current.view(&name, step.kind(), depends_on.clone()),
+                    }
+                },
+            }
+        };
+        program.main.iter().enumerate().map(view).collect()
+    }
+}
+
+impl StepState {
+    fn view(&self, name: &str, kind: &str, depends_on: Vec<String>) -> StepView {
+        let is_calling = self.status == StepStatus::Executing && self.detail.is_none();
+        let is_deadline = is_calling || self.status == StepStatus::WaitingApproval;
+        let excerpt = self.reply.as_ref().filter(|_| !self.status.has_succeeded()).map(|reply| {
+            let text = reply.parse::<String>().unwrap_or_else(|_| reply.text().into());
+            text.trim().chars().take(EXCERPT_CHARS).collect::<String>()
+        });
+        let detail = match (&self.detail, excerpt) {
+            (Some(detail), Some(excerpt)) if !excerpt.is_empty() => {
+                Some(format!("{detail}; it said: {excerpt}"))
+            }
+            (detail, _) => detail.clone(),
+        };
+        StepView {
+            r#ref: name.into(),
+            kind: kind.into(),
+            depends_on,
+            status: self.status,
+            detail,
+            approval_ref: self.approval_ref,
+            gate_status: self.gate_status,
+            dispatch_ref: self.dispatch_ref.clone(),
+            not_before: self.until.filter(|_| !is_deadline),
+            deadline: self.until.filter(|_| is_deadline),
+            at: self.at,
+            progress: None,
+        }
+    }
+}

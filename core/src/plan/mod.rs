@@ -1,0 +1,224 @@
+//! A plan: a definition, the targets that it reaches and its input, under one hash.
+//!
+//! Two plans that can behave differently never share a hash, and spelling never changes one.
+
+mod diff;
+mod preview;
+mod target;
+
+pub use preview::{Preview, PreviewStep};
+pub use target::{Files, Obstacle, RetryRule, Target, TargetRef, Via};
+
+use crate::catalog::Catalog;
+use crate::graph::{self, Step, StepKind};
+use crate::task::Program;
+use crate::{Error, Hash, Hasher, Json, Result, RunId, Tenant};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(rename = "RunSubjectKind")]
+pub enum SubjectKind {
+    Workflow,
+    Task,
+    /// A direct fire.
+    Schedule,
+    /// A route's test.
+    Route,
+    /// The delivery of an event.
+    Event,
+}
+
+impl SubjectKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Workflow => "workflow",
+            Self::Task => "task",
+            Self::Schedule => "schedule",
+            Self::Route => "route",
+            Self::Event => "event",
+        }
+    }
+
+    /// The rest can reach only actions marked `notifies`.
+    pub fn needs_approval(self) -> bool {
+        matches!(self, Self::Workflow | Self::Task | Self::Schedule)
+    }
+}
+
+/// What a plan is the plan of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Subject {
+    pub kind: SubjectKind,
+    pub id: String,
+    pub name: String,
+}
+
+impl Subject {
+    pub fn new(kind: SubjectKind, id: &str, name: &str) -> Self {
+        Self { kind, id: id.into(), name: name.into() }
+    }
+
+    pub fn pair(&self) -> (&'static str, &str) {
+        (self.kind.name(), &self.id)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Body {
+    /// In canonical order.
+    Graph(Vec<Step>),
+    Task(Program),
+}
+
+impl Body {
+    pub fn graph(steps: &[Step]) -> Self {
+        Self::Graph(graph::order(steps))
+    }
+
+    pub fn targets(&self) -> BTreeSet<TargetRef> {
+        match self {
+            Self::Graph(steps) => steps.iter().filter_map(|step| step.kind.target()).collect(),
+            Self::Task(program) => program.main.iter().map(|step| step.tool().target()).collect(),
+        }
+    }
+}
+
+/// What a retry takes over from the run that failed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Retry {
+    pub of: RunId,
+    /// The first run of the line, from which idempotency keys come.
+    pub root: RunId,
+    /// The steps that are not run again.
+    pub kept: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Plan {
+    pub subject: Subject,
+    pub body: Body,
+    /// Null where the schedule or route does not exist.
+    pub targets: BTreeMap<TargetRef, Option<Target>>,
+    pub input: Json,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Retry>,
+    pub definition_hash: Hash,
+    pub plan_hash: Hash,
+}
+
+impl Plan {
+    /// A plan with the input `{}`.
+    pub fn new(tenant: &Tenant, subject: Subject, body: Body, catalog: &Catalog, files: &Files) -> Self {
+        let resolve = |reference: TargetRef| {
+            let target = reference.resolve(catalog, files);
+            (reference, target)
+        };
+        let targets: BTreeMap<_, _> = body.targets().into_iter().map(resolve).collect();
+        let definition_hash = Hasher::new("countersign/definition/1")
+            .field(tenant.as_str())
+            .field(subject.kind.name())
+            .field(&subject.name)
+            .field(Json::of(&body).text())
+            .field(Json::of(&targets).text())
+            .finish();
+        let input = Json::empty_object();
+        Self { subject, body, targets, input, retry: None, definition_hash, plan_hash: Hash::default() }
+            .hashed()
+    }
+
+    /// A graph cannot observe the order of keys, so they are sorted, and sent sorted.
+    pub fn with_input(self, input: Option<&Value>) -> Self {
+        let Some(input) = input.filter(|input| !input.is_null()) else { return self };
+        if let Body::Task(_) = self.body {
+            return self.with_exact_input(Json::of(input));
+        }
+        let mut sorted = input.clone();
+        sorted.sort_all_objects();
+        self.with_exact_input(Json::of(&sorted))
+    }
+
+    pub fn with_exact_input(self, input: Json) -> Self {
+        Self { input, ..self }.hashed()
+    }
+
+    pub fn with_retry(self, retry: Retry) -> Self {
+        Self { retry: Some(retry), ..self }.hashed()
+    }
+
+    fn hashed(self) -> Self {
+        let mut hasher = Hasher::new("countersign/plan/1")
+            .field(self.definition_hash.0)
+            .field(Hash::of(self.input.text().as_bytes()).0);
+        if let Some(retry) = &self.retry {
+            hasher = hasher.field("retry").field(Json::of(retry).text());
+        }
+        Self { plan_hash: hasher.finish(), ..self }
+    }
+
+    pub fn steps(&self) -> &[Step] {
+        match &self.body {
+            Body::Graph(steps) => steps,
+            Body::Task(_) => &[],
+        }
+    }
+
+    pub fn target(&self, reference: &TargetRef) -> Option<&Target> {
+        self.targets.get(reference)?.as_ref()
+    }
+
+    pub fn is_kept(&self, step: &str) -> bool {
+        self.retry.as_ref().is_some_and(|retry| retry.kept.contains(step))
+    }
+
+    /// The schema under which a step's action is given the run's input. Without one it is given `{}`.
+    pub fn input_schema_of(&self, step: &Step) -> Option<&crate::schema::Schema> {
+        let StepKind::ScheduleFire { .. } = step.kind else { return None };
+        self.target(&step.kind.target()?)?.action.as_ref()?.input_schema.as_ref()
+    }
+
+    /// Refuses an input that something in the plan would not take, before anyone is asked to approve it.
+    pub fn check_input(&self) -> Result<()> {
+        let refuse = |why| Error::invalid(format!("the input is not accepted: {why}"));
+        if let Body::Task(Program { input_schema: Some(schema), .. }) = &self.body {
+            return schema.check(&self.input.parse()?).map_err(refuse);
+        }
+        for step in self.steps().iter().filter(|step| !self.is_kept(&step.r#ref)) {
+            if let Some(Err(why)) =
+                self.input_schema_of(step).map(|schema| Ok(schema.check(&self.input.parse()?))).transpose()?
+            {
+                let error = refuse(why);
+                let message = format!("step {}: {error}", step.r#ref);
+                return Err(Error { message, step_ref: Some(step.r#ref.clone()), ..error });
+            }
+        }
+        Ok(())
+    }
+
+    pub fn check_previewed(&self, previewed: Option<Hash>) -> Result<()> {
+        match previewed.filter(|previewed| *previewed != self.plan_hash) {
+            Some(previewed) => Err(Error::conflict(format!(
+                "the plan is now {}, not the previewed {previewed}",
+                self.plan_hash
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// A task with an unbound tool is refused before it asks for approval.
+    pub fn check_wired(&self, catalog: &Catalog) -> Result<()> {
+        self.targets.iter().try_for_each(|(reference, target)| {
+            match reference.usable(target.as_ref(), catalog) {
+                Ok(_) => Ok(()),
+                Err(obstacle) => Err(Error::conflict(obstacle.to_string())),
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,162 @@
+//! A plan as people read it: the dry run, and what an approver is shown.
+
+use super::{Body, Plan, Retry, Subject, Target, TargetRef};
+use crate::catalog::Catalog;
+use crate::graph::{Step, StepKind};
+use crate::task::TaskStep;
+use crate::{Hash, Json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Preview {
+    pub subject: Subject,
+    pub plan_hash: Hash,
+    pub definition_hash: Hash,
+    pub enabled: bool,
+    pub requires: Vec<String>,
+    pub steps: Vec<PreviewStep>,
+    pub input: Json,
+    /// Everything that the hash pins about each target.
+    pub targets: BTreeMap<TargetRef, Option<Target>>,
+    pub retry: Option<Retry>,
+    /// About the plan as a whole.
+    pub warning: Option<String>,
+    /// For an unfinished run: how the targets that it has yet to call have changed since its approval.
+    pub voided_by: Option<String>,
+}
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PreviewStep {
+    pub order: usize,
+    pub r#ref: String,
+    pub kind: String,
+    pub action: String,
+    pub requires: Vec<String>,
+    pub depends_on: Vec<String>,
+    pub warning: Option<String>,
+}
+
+const CALL_GUARDS: &[&str] = &["kill_switch_clear", "budget_headroom", "dispatcher_wired"];
+
+fn owned(words: &[&str]) -> Vec<String> {
+    words.iter().map(|word| (*word).into()).collect()
+}
+
+impl Plan {
+    pub fn preview(&self, catalog: &Catalog) -> Preview {
+        let mut steps: Vec<PreviewStep> = match &self.body {
+            Body::Graph(steps) => steps.iter().map(|step| self.preview_graph_step(step, catalog)).collect(),
+            Body::Task(program) => program
+                .main
+                .iter()
+                .enumerate()
+                .map(|(at, step)| self.preview_task_step(at, step, catalog))
+                .collect(),
+        };
+        let mut warning = None;
+        if let Err(error) = self.check_input() {
+            match steps.iter_mut().find(|step| error.step_ref.as_ref() == Some(&step.r#ref)) {
+                Some(step) => step.warning = step.warning.take().or(Some(error.message)),
+                None => warning = Some(error.message),
+            }
+        }
+        let is_taken = matches!(self.body, Body::Task(_))
+            || self.steps().iter().any(|step| self.input_schema_of(step).is_some());
+        if !is_taken && self.input != Json::empty_object() {
+            warning = Some("no action of this plan has an `input_schema`, so none is given the input".into());
+        }
+        Preview {
+            subject: self.subject.clone(),
+            plan_hash: self.plan_hash,
+            definition_hash: self.definition_hash,
+            enabled: true,
+            requires: owned(&["hitl_approval", "kill_switch_clear"]),
+            steps: (1..).zip(steps).map(|(order, step)| PreviewStep { order, ..step }).collect(),
+            input: self.input.clone(),
+            targets: self.targets.clone(),
+            retry: self.retry.clone(),
+            warning,
+            voided_by: None,
+        }
+    }
+
+    fn preview_graph_step(&self, step: &Step, catalog: &Catalog) -> PreviewStep {
+        let target = step.kind.target();
+        let reach = target.as_ref().map(|target| self.describe(target)).unwrap_or_default();
+        let (mut action, requires): (String, &[&str]) = match &step.kind {
+            StepKind::ScheduleFire { .. } if self.input_schema_of(step).is_some() => {
+                (format!("fire {reach}, given the input"), CALL_GUARDS)
+            }
+            StepKind::ScheduleFire { .. } => (format!("fire {reach}"), CALL_GUARDS),
+            StepKind::NotifyTest { .. } => {
+                (format!("send a test through {reach}"), &["notify_actuator_wired"])
+            }
+            StepKind::Deliver { event_type, .. } => (format!("deliver {event_type} to {reach}"), &[]),
+            StepKind::EventingEmit { label } => (format!("emit workflow.signal \"{label}\""), &[]),
+            StepKind::Wait { seconds } => (format!("wait {}", crate::Millis::seconds(*seconds)), &[]),
+            StepKind::ApprovalGate { reason: None } => ("hold for approval".into(), &["hitl_approval"]),
+            StepKind::ApprovalGate { reason: Some(reason) } => {
+                (format!("hold for approval: {reason}"), &["hitl_approval"])
+            }
+        };
+        let is_kept = self.is_kept(&step.r#ref);
+        if is_kept {
+            action = format!("already done, not repeated: {action}");
+        }
+        PreviewStep {
+            order: 0,
+            r#ref: step.r#ref.clone(),
+            kind: step.kind.name().into(),
+            action,
+            requires: owned(requires),
+            depends_on: step.depends_on.clone(),
+            warning: target.filter(|_| !is_kept).and_then(|target| self.warning(&target, catalog)),
+        }
+    }
+
+    fn preview_task_step(&self, at: usize, step: &TaskStep, catalog: &Catalog) -> PreviewStep {
+        let target = step.tool().target();
+        let call =
+            format!("call {} with {}", self.describe(&target), Json::of(&step.tool().arguments).text());
+        let action = match step {
+            TaskStep::Tool(_) => call,
+            TaskStep::Foreach { foreach } => {
+                format!("for each of {}, {call}", Json::of(&foreach.r#in).text())
+            }
+        };
+        let (name, depends_on) = crate::task::place_of(at);
+        PreviewStep {
+            order: 0,
+            r#ref: name,
+            kind: step.kind().into(),
+            action,
+            requires: owned(CALL_GUARDS),
+            depends_on,
+            warning: self.warning(&target, catalog),
+        }
+    }
+
+    fn describe(&self, reference: &TargetRef) -> String {
+        match (reference, self.target(reference)) {
+            (TargetRef::Action(_), Some(Target { action: Some(action), .. })) => {
+                format!("{reference} ({})", action.describe())
+            }
+            (_, Some(Target { action: Some(action), action_name, .. })) => {
+                format!("{reference}: action {action_name} ({})", action.describe())
+            }
+            _ => reference.to_string(),
+        }
+    }
+
+    fn warning(&self, reference: &TargetRef, catalog: &Catalog) -> Option<String> {
+        let target = self.target(reference);
+        match reference.usable(target, catalog) {
+            Err(obstacle) => Some(obstacle.to_string()),
+            Ok(_) => catalog.stop_covering(&target?.action_name).map(|stop| stop.describe()),
+        }
+    }
+}
