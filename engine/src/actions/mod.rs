@@ -1,0 +1,79 @@
+//! The clients that carry out a call, and say honestly what is known of its outcome.
+
+mod command;
+pub(crate) mod files;
+pub(crate) mod http;
+
+use crate::Engine;
+use crate::secrets::{Mask, Secrets};
+use countersign_core::estate::Transport;
+use countersign_core::machine::{Dispatch, Outcome};
+use countersign_core::plan::Plan;
+use countersign_core::{Json, RunId, Tenant, limits};
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use std::sync::Arc;
+
+/// A call whose intent is in the ledger.
+pub(crate) struct Call {
+    pub engine: Engine,
+    pub tenant: Tenant,
+    pub run: RunId,
+    pub plan: Arc<Plan>,
+    pub secrets: Arc<Secrets>,
+    pub dispatch: Dispatch,
+}
+
+/// What is known by the action's timeout, and perhaps a result that may still come.
+pub(crate) struct Sent {
+    pub outcome: Outcome,
+    pub late: Option<BoxFuture<'static, Outcome>>,
+}
+
+impl From<Outcome> for Sent {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, late: None }
+    }
+}
+
+impl Call {
+    pub async fn send(&self) -> Sent {
+        match &self.dispatch.action.call {
+            Transport::Http(http) => http::send(self, http).await,
+            Transport::Command(command) => Box::pin(command::run(self, command)).await.into(),
+        }
+    }
+
+    fn timed_out(&self) -> Outcome {
+        Outcome::in_doubt(format!("no answer within {}", self.dispatch.action.timeout_ms))
+    }
+}
+
+/// A reply as a value: its JSON, else its text, else null. Secrets are masked.
+fn reply_value(bytes: &[u8], mask: &Mask) -> Value {
+    let mut value = serde_json::from_slice(bytes).unwrap_or_else(|_| match String::from_utf8_lossy(bytes) {
+        text if text.trim().is_empty() => Value::Null,
+        text => text.into(),
+    });
+    mask.value(&mut value);
+    value
+}
+
+/// The target's own name for what it did is the reply's `dispatch_ref` or `id`.
+fn succeeded(bytes: &[u8], mask: &Mask) -> Outcome {
+    let output = reply_value(bytes, mask);
+    let dispatch_ref = match output.get("dispatch_ref").or(output.get("id")) {
+        Some(Value::String(name)) => Some(name.clone()),
+        Some(Value::Number(name)) => Some(name.to_string()),
+        _ => None,
+    };
+    let dispatch_ref = dispatch_ref.filter(|name| limits::check_name("id", name).is_ok());
+    Outcome::Succeeded { output: Json::of(&output), dispatch_ref }
+}
+
+fn oversized(size: Option<u64>) -> Outcome {
+    let size = size.map(|bytes| format!(" of {bytes} bytes")).unwrap_or_default();
+    Outcome::Oversized {
+        why: format!("its reply{size} is larger than the limit of {} bytes", limits::VALUE_BYTES),
+    }
+}

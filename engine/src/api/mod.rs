@@ -1,0 +1,62 @@
+//! The use cases. Each is a method of [`Context`], and checks the caller's tier itself.
+
+pub mod access;
+pub mod approvals;
+pub mod catalog;
+pub mod estate;
+pub mod ledger;
+pub mod page;
+pub mod runs;
+pub mod spend;
+pub mod start;
+pub mod stops;
+pub mod tasks;
+pub mod workflows;
+
+use crate::Engine;
+use crate::engine::{Snapshot, TenantCache};
+use crate::streams::Loaded;
+use countersign_core::access::Caller;
+use countersign_core::ledger::Fold;
+use countersign_core::plan::{Body, Plan, Subject};
+use countersign_core::{Result, Tenant};
+use std::sync::Arc;
+
+/// A signed-in caller, within one tenant. It is made for one request, and reads the catalog as of then.
+#[derive(Clone)]
+pub struct Context {
+    engine: Engine,
+    tenant: Arc<TenantCache>,
+    caller: Caller,
+}
+
+impl Context {
+    pub fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    pub fn tenant(&self) -> &Tenant {
+        &self.tenant.name
+    }
+
+    /// For checking and planning files against this tenant without storing them.
+    pub fn catalog_copy(&self) -> countersign_core::catalog::Catalog {
+        (*self.catalog()).clone()
+    }
+
+    fn catalog(&self) -> Snapshot {
+        self.tenant.catalog()
+    }
+
+    async fn load<S: Fold>(&self, id: impl std::fmt::Display) -> Result<Loaded<S>> {
+        self.engine.load(self.tenant.stream(S::KIND, id)).await
+    }
+
+    async fn get<S: Fold>(&self, id: impl std::fmt::Display) -> Result<S> {
+        self.load(id).await?.into_state()
+    }
+
+    async fn plan(&self, subject: Subject, body: Body) -> Plan {
+        crate::actions::files::plan(self.tenant(), subject, body, &self.catalog()).await
+    }
+}

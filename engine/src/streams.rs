@@ -1,0 +1,137 @@
+//! Reading streams: checking their commits, and folding them into state.
+
+use crate::Engine;
+use crate::ports::{Slice, Span};
+use countersign_core::ledger::{Chain, Fold, KeySeed, Opened, StreamId};
+use countersign_core::machine::Run;
+use countersign_core::{Error, Result};
+
+/// Commits asked for at once.
+const READ_AHEAD: usize = 512;
+/// The commits from which a run is worth keeping in memory, and how many such runs are kept.
+const LONG_RUN: u64 = 100;
+const LONG_RUNS_KEPT: usize = 8;
+
+/// A stream's state, and the end of its chain when it was read.
+#[derive(Clone, Debug)]
+pub(crate) struct Loaded<S> {
+    pub chain: Chain,
+    pub seed: KeySeed,
+    /// `None` for a stream that does not exist yet.
+    pub state: Option<S>,
+}
+
+impl<S: Fold> Loaded<S> {
+    pub fn stream(&self) -> &StreamId {
+        &self.chain.stream
+    }
+
+    pub fn get(&self) -> Result<&S> {
+        self.state.as_ref().ok_or_else(|| Error::not_found(S::KIND.name(), self.stream().id()))
+    }
+
+    pub fn into_state(self) -> Result<S> {
+        self.get()?;
+        Ok(self.state.expect("just checked"))
+    }
+
+    fn fold(&mut self, slice: Slice) -> Result<()> {
+        for commit in slice.commits {
+            if !S::SELF_CONTAINED && commit.seq != self.chain.len {
+                return Err(Error::corrupt(format!(
+                    "commit {} of {} is missing",
+                    self.chain.len,
+                    self.stream()
+                )));
+            }
+            let opened = self.chain.open(commit)?;
+            opened.entries.iter().try_for_each(|entry| S::apply(&mut self.state, opened.stamp, entry))?;
+        }
+        Ok(())
+    }
+
+    fn rest(&self) -> Span {
+        if S::SELF_CONTAINED { Span::Last } else { Span::From { seq: self.chain.len, limit: READ_AHEAD } }
+    }
+}
+
+impl Engine {
+    /// A stream that nobody has written yet.
+    pub(crate) fn blank<S>(&self, stream: StreamId) -> Loaded<S> {
+        self.under_seed(stream, KeySeed(rand::random()))
+    }
+
+    fn under_seed<S>(&self, stream: StreamId, seed: KeySeed) -> Loaded<S> {
+        Loaded { chain: Chain::new(stream, self.key.derive(seed.0)), seed, state: None }
+    }
+
+    pub(crate) async fn load<S: Fold>(&self, stream: StreamId) -> Result<Loaded<S>> {
+        let Some(seed) = self.store.seed(&stream).await? else { return Ok(self.blank(stream)) };
+        let loaded = self.under_seed(stream, seed);
+        let slice = self.store.read(loaded.stream(), loaded.rest()).await?;
+        self.fold_to_end(loaded, slice).await
+    }
+
+    /// As `load`, but a long run that was read lately is only caught up, so that following it costs what it
+    /// has done since.
+    pub(crate) async fn load_run(&self, stream: StreamId) -> Result<Loaded<Run>> {
+        let long_runs = || self.long_runs.lock().expect("no panic under this lock");
+        let known = long_runs().iter().find(|run| *run.stream() == stream).cloned();
+        let run = match known {
+            Some(known) => self.newer(&known).await?.unwrap_or(known),
+            None => self.load(stream).await?,
+        };
+        if run.chain.len > LONG_RUN {
+            let mut kept = long_runs();
+            kept.retain(|other| other.stream() != run.stream());
+            kept.push_front(run.clone());
+            kept.truncate(LONG_RUNS_KEPT);
+        }
+        Ok(run)
+    }
+
+    /// The same stream with what has been appended since, if anything has.
+    pub(crate) async fn newer<S: Fold>(&self, known: &Loaded<S>) -> Result<Option<Loaded<S>>> {
+        let slice = self.store.read(known.stream(), known.rest()).await?;
+        match slice.commits.last() {
+            Some(_) if known.chain.len == 0 => self.load(known.stream().clone()).await.map(Some),
+            Some(last) if last.seq >= known.chain.len => {
+                self.fold_to_end(known.clone(), slice).await.map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    pub(crate) async fn refresh<S: Fold>(&self, known: &mut Loaded<S>) -> Result<()> {
+        if let Some(newer) = self.newer(known).await? {
+            *known = newer;
+        }
+        Ok(())
+    }
+
+    async fn fold_to_end<S: Fold>(&self, mut loaded: Loaded<S>, mut slice: Slice) -> Result<Loaded<S>> {
+        loop {
+            let more = slice.more;
+            loaded.fold(slice)?;
+            if !more {
+                return Ok(loaded);
+            }
+            tokio::task::yield_now().await;
+            slice = self.store.read(loaded.stream(), loaded.rest()).await?;
+        }
+    }
+
+    /// Some of a stream's commits from `seq` on, opened, and whether there are more.
+    pub(crate) async fn history<S: Fold>(
+        &self,
+        stream: StreamId,
+        seq: u64,
+        limit: usize,
+    ) -> Result<(Vec<Opened<S::Fact>>, bool)> {
+        let seed =
+            self.store.seed(&stream).await?.ok_or_else(|| Error::not_found(S::KIND.name(), stream.id()))?;
+        let slice = self.store.read(&stream, Span::From { seq, limit }).await?;
+        let mut chain = self.under_seed::<S>(stream, seed).chain;
+        Ok((slice.commits.into_iter().map(|commit| chain.open(commit)).collect::<Result<_>>()?, slice.more))
+    }
+}
