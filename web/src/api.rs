@@ -1,0 +1,96 @@
+//! The table of routes: each entry becomes a handler and an OpenAPI operation.
+
+use crate::reply;
+use crate::request::Call;
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::Method;
+use axum::routing::on;
+use countersign_core::access::Tier;
+use countersign_core::{Code, Error, Result};
+use countersign_engine::Engine;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Serialize, de::DeserializeOwned};
+use std::sync::{Arc, LazyLock};
+
+#[derive(Default)]
+pub(crate) struct Api {
+    pub router: Router<Engine>,
+    pub operations: Vec<Operation>,
+    /// What the paths of the next routes start with.
+    pub prefix: String,
+}
+
+pub(crate) struct Operation {
+    pub method: Method,
+    pub path: String,
+    pub summary: String,
+    /// The engine enforces this; a test holds the two together.
+    pub tier: Tier,
+    pub statuses: Vec<u16>,
+    pub body: fn(&mut SchemaGenerator) -> Schema,
+    pub query: fn(&mut SchemaGenerator) -> Schema,
+    pub reply: fn(&mut SchemaGenerator) -> Schema,
+}
+
+/// The statuses that come with a route's own reply, and how a reply picks one.
+pub(crate) struct Status<R> {
+    pub all: Vec<u16>,
+    pub of: Option<fn(&R) -> u16>,
+}
+
+impl<R> From<u16> for Status<R> {
+    fn from(status: u16) -> Self {
+        Self { all: vec![status], of: None }
+    }
+}
+
+impl Api {
+    /// `route` is a method and a path, such as `GET /workflows/{id}`.
+    pub fn route<B, Q, R, F>(
+        &mut self,
+        route: &str,
+        tier: Tier,
+        status: impl Into<Status<R>>,
+        summary: &str,
+        handler: fn(Call<B, Q>) -> F,
+    ) where
+        B: DeserializeOwned + JsonSchema + Send + 'static,
+        Q: DeserializeOwned + JsonSchema + Send + 'static,
+        R: Serialize + JsonSchema + Send + 'static,
+        F: Future<Output = Result<R>> + Send + 'static,
+    {
+        let (method, path) = route.split_once(' ').expect("a method and a path");
+        let (method, path) = (method.parse::<Method>().expect("a method"), format!("{}{path}", self.prefix));
+        let Status { all: statuses, of: status_of } = status.into();
+        let (usual_status, only_reads) = (statuses[0], method == Method::GET);
+        let query_names = Arc::new(LazyLock::new(|| {
+            crate::openapi::properties(Q::json_schema).into_iter().map(|(name, _)| name).collect::<Vec<_>>()
+        }));
+        let serve = move |State(engine): State<Engine>, request: Request| async move {
+            let respond = async move {
+                let value = handler(Call::parse(&engine, request, tier, &query_names).await?).await?;
+                Ok(reply::with_status(status_of.map_or(usual_status, |of| of(&value)), &value))
+            };
+            // A change runs as a task of its own, so that a client that hangs up cannot leave it half done.
+            let lost = |_| Err(Error::new(Code::Unavailable, "the request was interrupted"));
+            let outcome =
+                if only_reads { respond.await } else { tokio::spawn(respond).await.unwrap_or_else(lost) };
+            outcome.unwrap_or_else(reply::error)
+        };
+        let filter = method.clone().try_into().expect("a usual method");
+        self.router = std::mem::take(&mut self.router).route(&path, on(filter, serve));
+        let (body, query, reply) =
+            (SchemaGenerator::subschema_for::<B>, Q::json_schema, SchemaGenerator::subschema_for::<R>);
+        self.operations.push(Operation {
+            method,
+            path,
+            summary: summary.into(),
+            tier,
+            statuses,
+            body,
+            query,
+            reply,
+        });
+    }
+}
