@@ -1,0 +1,4 @@
+actions:
+  echo:
+    command: [cat] # a command gets its arguments as JSON on standard input
+    idempotent: true

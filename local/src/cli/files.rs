@@ -1,0 +1,124 @@
+//! The files that commands are given.
+
+use super::failure::{Failure, Result};
+use countersign_core::catalog::Catalog;
+use countersign_core::estate::{Disk, Estate};
+use countersign_core::graph::Draft;
+use countersign_core::source::Document;
+use countersign_core::task::TaskDraft;
+use countersign_core::{Error, limits};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+pub struct SourceFile {
+    path: PathBuf,
+    pub document: Document,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FileKind {
+    Estate,
+    Graph,
+    Task,
+}
+
+/// Reads just past the limit, so that a larger file is refused without being read whole.
+pub fn read_text(from: std::io::Result<impl Read>) -> countersign_core::Result<String> {
+    let mut bytes = Vec::new();
+    let read = from.and_then(|from| from.take(limits::DOCUMENT_BYTES as u64 + 1).read_to_end(&mut bytes));
+    read.map_err(|cause| Error::invalid(format!("it cannot be read: {cause}")))?;
+    limits::check_document(bytes.len())?;
+    let text = String::from_utf8(bytes).map_err(|cause| {
+        let line = 1 + cause.as_bytes()[..cause.utf8_error().valid_up_to()]
+            .iter()
+            .filter(|byte| **byte == b'\n')
+            .count();
+        Error::invalid(format!("line {line} is not UTF-8; save it as UTF-8"))
+    })?;
+    Ok(text.trim_start_matches('\u{feff}').into())
+}
+
+fn parse(path: &Path, parser: fn(&str) -> countersign_core::Result<Document>) -> Result<Document> {
+    let about = |text: &str, error: Error| Failure {
+        error: error.into(),
+        source: Some((path.display().to_string(), text.into())),
+    };
+    let text = read_text(std::fs::File::open(path)).map_err(|error| about("", error))?;
+    parser(&text).map_err(|error| about(&text, error))
+}
+
+/// The value of an option that takes JSON, or `@FILE`.
+pub fn json_option(option: &str, argument: Option<&str>) -> Result<Option<serde_json::Value>> {
+    let Some(argument) = argument else { return Ok(None) };
+    let (name, text) = match argument.strip_prefix('@') {
+        Some(path) => (path, read_text(std::fs::File::open(path))),
+        None => (option, Ok(argument.into())),
+    };
+    let not_blank = |text: String| {
+        if text.trim().is_empty() { Err(Error::invalid("it is empty, and should be JSON")) } else { Ok(text) }
+    };
+    let document = text.and_then(not_blank).and_then(|text| Document::json(&text));
+    Ok(Some(document.map_err(|error| Error::new(error.code, format!("{name}: {error}")))?.value))
+}
+
+impl SourceFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        Ok(Self { path: path.into(), document: parse(path, Document::yaml)? })
+    }
+
+    pub fn name(&self) -> String {
+        self.path.display().to_string()
+    }
+
+    pub fn kind(&self) -> FileKind {
+        match &self.document {
+            document if TaskDraft::is_task(document) => FileKind::Task,
+            document if Estate::is_estate(document) => FileKind::Estate,
+            _ => FileKind::Graph,
+        }
+    }
+
+    /// Ties an error to this file. A server found its problems in the JSON that we sent, so they are placed again.
+    pub fn blame(&self, failure: impl Into<Failure>) -> Failure {
+        let mut error = failure.into().error;
+        if error.problems.is_empty() {
+            return Failure { error, source: None };
+        }
+        self.document.locate(&mut error.problems);
+        Failure { error, source: Some((self.name(), self.document.text.clone())) }
+    }
+
+    pub fn estate(&self) -> Result<Estate> {
+        let absolute =
+            std::path::absolute(&self.path).ok().and_then(|path| path.parent()?.canonicalize().ok());
+        let dir = absolute.as_deref().and_then(Path::to_str);
+        let dir = dir
+            .ok_or_else(|| Error::invalid(format!("the directory of {} has no usable name", self.name())))?;
+        let disk = Disk { dir, is_file: &|file| Path::new(dir).join(file).is_file() };
+        Estate::read(&self.document, Some(&disk)).map_err(|error| self.blame(error))
+    }
+
+    /// With a catalog, a graph's schedules and routes are looked up in it.
+    pub fn check(&self, catalog: Option<&Catalog>) -> Result<()> {
+        match self.kind() {
+            FileKind::Estate => self.estate().map(drop),
+            FileKind::Graph => {
+                Draft::read(&self.document, catalog).map(drop).map_err(|error| self.blame(error))
+            }
+            FileKind::Task => TaskDraft::read(&self.document).map(drop).map_err(|error| self.blame(error)),
+        }
+    }
+
+    pub fn read_definition(path: &Path) -> Result<Self> {
+        let file = Self::read(path)?;
+        if file.kind() == FileKind::Estate {
+            return Err(Error::invalid(format!(
+                "{} is an estate; name a graph or a task, and pass this with --estate",
+                file.name()
+            ))
+            .into());
+        }
+        Ok(file)
+    }
+}

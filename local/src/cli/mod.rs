@@ -1,0 +1,86 @@
+//! The `countersign` command. It is a client of the API, even on a local store, so it holds no rule of its own.
+
+mod administer;
+mod args;
+mod attend;
+mod author;
+mod client;
+mod exit;
+mod failure;
+mod files;
+mod operate;
+mod output;
+mod render;
+mod run;
+mod serve;
+mod signals;
+
+use args::{Cli, Command, Global, SecretCommand, TokenCommand};
+use clap::{CommandFactory, Parser};
+use client::Client;
+use exit::Exit;
+use failure::Result;
+use operate::Operator;
+use output::Output;
+use std::process::ExitCode;
+
+pub fn main() -> ExitCode {
+    let Cli { global, command } = Cli::parse();
+    let out = Output { json: global.json };
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .with_max_level(tracing::Level::WARN)
+        .init();
+    let runtime = tokio::runtime::Runtime::new().expect("the system has threads to spare");
+    let exit = runtime.block_on(execute(command, &global, out)).unwrap_or_else(|failure| failure.report(out));
+    runtime.shutdown_background();
+    ExitCode::from(exit as u8)
+}
+
+async fn execute(command: Command, global: &Global, out: Output) -> Result<Exit> {
+    let connect = async |may_create| Client::connect(global, may_create).await;
+    let operator = async |may_create| connect(may_create).await.map(|client| Operator { client, out });
+    match command {
+        Command::Run(args) => return run::run(&args, global, out).await,
+        Command::Watch { run, attendance } => {
+            return run::watch(&connect(false).await?, run, attendance, out).await;
+        }
+        Command::Redrive { run, attendance } => {
+            return run::redrive(&connect(false).await?, run, attendance, out).await;
+        }
+        Command::Check { files, estate } => return Ok(author::check(&files, estate, out)),
+        Command::Eval { expression, names } => return author::eval(&expression, names.as_deref(), out),
+        Command::Plan(definition) => author::plan(&definition, global, out).await?,
+        Command::Apply { files } => author::apply(&files, global, out).await?,
+        Command::Serve { listen, estate } => serve::serve(&listen, estate.as_deref(), global, out).await?,
+        Command::Approvals { id, all } => operator(false).await?.approvals(id, all).await?,
+        Command::Approve(vote) => operator(false).await?.vote(&vote, "approve").await?,
+        Command::Reject(vote) => operator(false).await?.vote(&vote, "reject").await?,
+        Command::Runs { status } => operator(false).await?.runs(status.as_deref()).await?,
+        Command::Show { run, entries: false } => operator(false).await?.show(run).await?,
+        Command::Show { run, entries: true } => operator(false).await?.entries(run).await?,
+        Command::Cancel { run } => operator(false).await?.cancel(run).await?,
+        Command::Resolve(args) => operator(false).await?.resolve(&args).await?,
+        Command::Stop { command: Some(command), .. } => operator(false).await?.manage_stop(&command).await?,
+        Command::Stop { reason, action, .. } => {
+            operator(false).await?.stop(reason.as_deref(), action.as_deref()).await?
+        }
+        Command::Ledger { run } => operator(false).await?.ledger(run).await?,
+        Command::Findings => operator(false).await?.findings().await?,
+        Command::Token(command) => {
+            operator(matches!(command, TokenCommand::Create { .. })).await?.token(&command).await?
+        }
+        Command::Secret(command) => {
+            operator(matches!(command, SecretCommand::Set { .. })).await?.secret(&command).await?
+        }
+        Command::Openapi => output::print_json(&countersign_web::openapi()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "countersign", &mut script);
+            let script = String::from_utf8_lossy(&script);
+            out.result(&serde_json::json!({"script": script}), |_| output::write(std::io::stdout(), &script));
+        }
+    }
+    Ok(Exit::Success)
+}

@@ -1,0 +1,162 @@
+//! Plans, runs, approvals and the ledger, for people.
+
+use super::output::{Output, word};
+use countersign_core::approval::ApprovalView;
+use countersign_core::ledger::Row;
+use countersign_core::machine::{RunView, StepStatus, StepView};
+use countersign_core::plan::Preview;
+
+/// The most of an input that is shown. The hash covers all of it.
+const INPUT_CHARS: usize = 2_000;
+
+fn or_blank(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+impl Output {
+    pub fn plan(self, plan: &Preview) {
+        self.say(format!(
+            "Plan of {} {}{}",
+            plan.subject.kind.name(),
+            plan.subject.name,
+            if plan.enabled { "" } else { " (disabled)" }
+        ));
+        let mut rows = Vec::new();
+        for step in &plan.steps {
+            let after = if step.depends_on.is_empty() {
+                String::new()
+            } else {
+                format!("after {}", step.depends_on.join(", "))
+            };
+            rows.push(vec![format!("{:>3}", step.order), step.r#ref.clone(), after, step.action.clone()]);
+            rows.extend(step.warning.iter().map(|warning| {
+                vec![String::new(), String::new(), String::new(), format!("warning: {warning}")]
+            }));
+        }
+        self.table(rows);
+        let pinned = plan.targets.values().flatten().flat_map(|target| &target.files);
+        for (file, digest) in pinned.collect::<std::collections::BTreeSet<_>>() {
+            self.say(format!(
+                "Pins       {file}  {}",
+                digest.map_or("(unreadable)".into(), |digest| format!("sha256:{digest}"))
+            ));
+        }
+        let input = plan.input.text();
+        match input.char_indices().nth(INPUT_CHARS) {
+            Some((end, _)) => {
+                self.say(format!("Input      {}… ({} bytes; --json shows all)", &input[..end], input.len()))
+            }
+            None if input != "{}" => self.say(format!("Input      {input}")),
+            None => {}
+        }
+        plan.warning.iter().for_each(|warning| self.say(format!("Warning    {warning}")));
+        self.say(format!("Plan hash  {}", plan.plan_hash));
+    }
+
+    pub fn step(self, step: &StepView, width: usize) {
+        let progress = step.progress.map(|(done, all)| format!("{done} of {all}"));
+        let until = match step.status {
+            StepStatus::Waiting => step.not_before.map(|at| format!("until {at}")),
+            StepStatus::Executing | StepStatus::WaitingApproval => {
+                step.deadline.map(|at| format!("until {at} at most"))
+            }
+            _ => None,
+        };
+        let notes: Vec<String> =
+            [progress, step.detail.clone(), until, step.dispatch_ref.clone()].into_iter().flatten().collect();
+        self.say(
+            format!("  {:width$}  {:16}  {}", step.r#ref, word(step.status), notes.join("; ")).trim_end(),
+        );
+    }
+
+    pub fn run_status(self, run: &RunView) {
+        let paused = run.paused_reason.map(|reason| format!(", paused ({})", word(reason)));
+        let detail = run.detail.as_ref().map(|detail| format!(": {detail}"));
+        self.say(format!("Run {} is {}{}{}", run.id, run.status, or_blank(paused), or_blank(detail)));
+    }
+
+    pub fn run(self, run: &RunView) {
+        self.run_status(run);
+        self.say(format!(
+            "{} {}, started by {} at {}",
+            run.subject.kind.name(),
+            run.subject.name,
+            run.actor,
+            run.started_at
+        ));
+        run.steps.iter().for_each(|step| self.step(step, ref_width(run)));
+        self.say(format!("Plan hash  {}", run.plan_hash));
+        run.output.iter().for_each(|output| self.say(format!("Output     {}", output.text())));
+    }
+
+    pub fn runs(self, runs: &[RunView]) {
+        self.listing(&["RUN", "STATUS", "STARTED", "BY", "OF"], runs, |run| {
+            let status = run
+                .paused_reason
+                .map_or(run.status.to_string(), |reason| format!("paused: {}", word(reason)));
+            vec![
+                run.id.to_string(),
+                status,
+                run.started_at.to_string(),
+                run.actor.to_string(),
+                run.subject.name.clone(),
+            ]
+        });
+    }
+
+    pub fn approvals(self, approvals: &[ApprovalView]) {
+        self.listing(&["APPROVAL", "STATUS", "VOTES", "REQUESTED BY", "EXPIRES", "FOR"], approvals, |it| {
+            let votes = format!("{} of {}", it.approve_count, it.required_approvals);
+            vec![
+                it.id.to_string(),
+                it.status.to_string(),
+                votes,
+                it.requested_by.to_string(),
+                it.expires_at.to_string(),
+                purpose(it),
+            ]
+        });
+    }
+
+    pub fn approval(self, approval: &ApprovalView) {
+        approval.plan.iter().for_each(|plan| self.plan(plan));
+        self.approvals(std::slice::from_ref(approval));
+    }
+
+    pub fn ledger(self, rows: &[Row]) {
+        self.listing(&["AT", "OP", "STATUS", "STEP", "ACTOR", "RESULT"], rows, |row| {
+            let result: Vec<&str> =
+                [&row.result, &row.dispatch_ref].into_iter().flatten().map(String::as_str).collect();
+            vec![
+                row.occurred_at.to_string(),
+                word(row.op),
+                word(row.op_status),
+                or_blank(row.step_ref.as_ref()),
+                row.actor.to_string(),
+                result.join("; "),
+            ]
+        });
+    }
+
+    pub fn listing<T>(self, heads: &[&str], items: &[T], cells: impl Fn(&T) -> Vec<String>) {
+        if items.is_empty() {
+            return self.say("None.");
+        }
+        self.table(
+            std::iter::once(heads.iter().map(|head| (*head).into()).collect()).chain(items.iter().map(cells)),
+        );
+    }
+}
+
+pub fn ref_width(run: &RunView) -> usize {
+    run.steps.iter().map(|step| step.r#ref.len()).max().unwrap_or(0)
+}
+
+pub fn purpose(approval: &ApprovalView) -> String {
+    let reason = approval.reason.as_ref().map(|reason| format!(": {reason}"));
+    match (&approval.step_ref, approval.run_ref, approval.plan_hash) {
+        (Some(step), Some(run), _) => format!("gate {step} of run {run}{}", or_blank(reason)),
+        (_, _, Some(hash)) => format!("plan {hash:.12}{}", or_blank(reason)),
+        _ => format!("{} {}{}", approval.action, approval.subject_ref, or_blank(reason)),
+    }
+}

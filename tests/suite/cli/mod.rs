@@ -1,0 +1,1 @@
+//! The `countersign` command, on a local store and against a server.

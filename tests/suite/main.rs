@@ -1,0 +1,7 @@
+//! Every test that needs a store, a server or the binary, in one executable so that it links once.
+
+mod api;
+mod cli;
+mod engine;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,83 @@
+//! A `countersign serve` process on a store of its own.
+
+use super::Client;
+use serde_json::Value;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, RwLock};
+
+/// The binary, with none of the settings that the person running the tests may have.
+pub fn countersign() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_countersign"));
+    for name in ["COUNTERSIGN_DATA", "COUNTERSIGN_URL", "COUNTERSIGN_TOKEN", "COUNTERSIGN_KEY_FILE"] {
+        command.env_remove(name);
+    }
+    command.stdin(Stdio::null());
+    command
+}
+
+pub struct Server {
+    dir: tempfile::TempDir,
+    url: Arc<RwLock<String>>,
+    process: Option<Child>,
+}
+
+impl Server {
+    pub fn start() -> Self {
+        let mut server = Self { dir: tempfile::tempdir().unwrap(), url: Arc::default(), process: None };
+        server.restart();
+        server
+    }
+
+    pub fn data(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.as_ref().expect("it is running").id()
+    }
+
+    /// Creates a tenant, and its owner `user:root`.
+    pub fn owner(&self, tenant: &str) -> Client {
+        let arguments =
+            ["token", "create", "root", "--tier", "owner", "--json", "--tenant", tenant, "--data"];
+        let output = countersign().args(arguments).arg(self.data()).output().unwrap();
+        let issued: Value = serde_json::from_slice(&output.stdout).unwrap();
+        Client::new(self.url.clone(), issued["token"].as_str().unwrap(), tenant)
+    }
+
+    /// A crash: the process gets no chance to tidy up.
+    pub fn kill(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            process.kill().unwrap();
+            process.wait().unwrap();
+        }
+    }
+
+    /// Kills the process if it runs, and starts another on the same store. Clients follow it to its new port.
+    pub fn restart(&mut self) {
+        self.kill();
+        let arguments = ["serve", "--json", "--listen", "127.0.0.1:0", "--data"];
+        let log =
+            std::fs::File::options().append(true).create(true).open(self.data().join("server.log")).unwrap();
+        let mut process = countersign()
+            .args(arguments)
+            .arg(self.data())
+            .stdout(Stdio::piped())
+            .stderr(log)
+            .spawn()
+            .unwrap();
+        let stdout = process.stdout.take().unwrap();
+        self.process = Some(process);
+        let ready: Value =
+            serde_json::from_str(&BufReader::new(stdout).lines().next().unwrap().unwrap()).unwrap();
+        *self.url.write().unwrap() = ready["url"].as_str().unwrap_or_else(|| panic!("{ready}")).into();
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
