@@ -1,0 +1,85 @@
+//! Measures the release binary with default settings, through its public API. `docs/performance.md` gives
+//! the method. `cargo bench -- WORD` runs only the parts whose name contains the word.
+
+mod commands;
+mod latency;
+mod sink;
+#[expect(unused, reason = "the tests use the rest")]
+#[path = "../support/mod.rs"]
+mod support;
+mod throughput;
+
+use serde_json::{Value, json};
+use sink::Sink;
+use support::{Client, Server};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A server whose one action calls the sink, an admin who asks, and another person who approves.
+struct Bench {
+    server: Server,
+    sink: Sink,
+    admin: Client,
+    approver: Client,
+}
+
+impl Bench {
+    async fn start() -> Self {
+        let (server, sink) = (Server::start(), Sink::start().await);
+        let admin = server.owner("default");
+        let estate = json!({"actions": {"sink": {"http": {"url": sink.url}}}, "schedules": {"sink": {"action": "sink"}}});
+        admin.put("/v1/m/estate", estate).await.expect(200);
+        Self { approver: admin.enrol("approver", "read", &["approver"]).await, server, sink, admin }
+    }
+
+    async fn approve(&self, approval: &Value) -> Value {
+        let path = format!("/v1/m/governance/approvals/{}/decisions", text(approval));
+        self.approver.post(&path, json!({"decision": "approve"})).await.expect(200)
+    }
+
+    /// Milliseconds of processor time, over all its threads.
+    fn cpu_ms(&self) -> f64 {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.server.pid())).unwrap();
+        let stats =
+            threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
+        stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e6).sum()
+    }
+
+    fn peak_memory_mib(&self) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.server.pid())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        peak.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
+}
+
+fn report(what: &str, figure: impl std::fmt::Display) {
+    println!("| {what} | {figure} |");
+}
+
+fn report_times(what: &str, mut millis: Vec<f64>) {
+    millis.sort_by(f64::total_cmp);
+    let (count, median, worst) = (millis.len(), millis[millis.len() / 2], millis[millis.len() - 1]);
+    report(what, format!("median {median:.1} ms, worst {worst:.1} ms, of {count}"));
+}
+
+fn millis_since(start: std::time::Instant) -> f64 {
+    start.elapsed().as_secs_f64() * 1e3
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let word = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
+    println!("| Measure | Result |\n| --- | --- |");
+    macro_rules! parts {
+        ($($module:ident::$part:ident),*) => {
+            $(if stringify!($part).contains(&word) { $module::$part().await })*
+        };
+    }
+    parts!(throughput::in_flight, throughput::alone, throughput::long_loops);
+    parts!(latency::start_up, latency::wake_ups, latency::idle, commands::command_line);
+}
