@@ -19,6 +19,9 @@ pub const GRAPH_STEPS: usize = 50;
 pub const FAN_IN: usize = 8;
 pub const FAN_OUT: usize = 8;
 pub const WAIT_SECONDS: u64 = 86_400;
+/// Gates, findings and charges that one commit opens before the run goes on in another. It keeps every
+/// commit within the 100 items of a DynamoDB transaction.
+pub const NEW_STREAMS_AT_ONCE: usize = 6;
 pub const TASK_STEPS: usize = 1_000;
 
 pub const NAME_CHARS: usize = 200;

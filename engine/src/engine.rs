@@ -1,7 +1,7 @@
 //! The engine's shared state: its ports, its key, and what it caches for each tenant.
 
 use crate::actions::http::HttpClient;
-use crate::ports::{Clock, Queue, Store};
+use crate::ports::{Clock, Cloud, Queue, Store};
 use crate::secrets::Secrets;
 use crate::streams::Loaded;
 use crate::watch::Watchers;
@@ -18,6 +18,7 @@ pub struct Engine(Arc<Shared>);
 pub struct Shared {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) queue: Arc<dyn Queue>,
+    pub(crate) cloud: std::sync::OnceLock<Arc<dyn Cloud>>,
     pub(crate) key: Key,
     pub(crate) http: HttpClient,
     pub(crate) watchers: Watchers,
@@ -64,8 +65,17 @@ impl std::ops::Deref for Engine {
 impl Engine {
     /// `key` seals every payload and secret, and must be kept outside the store.
     pub fn new(store: Arc<dyn Store>, queue: Arc<dyn Queue>, clock: Arc<dyn Clock>, key: Key) -> Self {
-        let (http, watchers, long_runs, tenants) = Default::default();
-        Self(Arc::new(Shared { store, queue, key, http, watchers, long_runs, clock, tenants }))
+        let (cloud, http, watchers, long_runs, tenants) = Default::default();
+        Self(Arc::new(Shared { store, queue, cloud, key, http, watchers, long_runs, clock, tenants }))
+    }
+
+    pub fn with_cloud(self, cloud: Arc<dyn Cloud>) -> Self {
+        self.cloud.get_or_init(|| cloud);
+        self
+    }
+
+    pub(crate) fn platform(&self) -> countersign_core::estate::Platform {
+        self.cloud.get().map(|cloud| cloud.platform()).unwrap_or_default()
     }
 
     pub fn now(&self) -> Timestamp {

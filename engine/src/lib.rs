@@ -17,5 +17,5 @@ mod worker;
 pub use actions::http::HttpClient;
 pub use api::Context;
 pub use engine::Engine;
-pub use ports::{Clock, Queue, Store, SystemClock};
-pub use worker::Shift;
+pub use ports::{Clock, Cloud, Queue, Store, SystemClock};
+pub use worker::{Invocation, Shift, sweep};

@@ -1,8 +1,10 @@
 //! What the engine needs of a back end. No rule lives behind these ports.
 
 use async_trait::async_trait;
+use countersign_core::estate::Platform;
 use countersign_core::ledger::{Commit, KeySeed, StreamId};
-use countersign_core::{Result, Timestamp};
+use countersign_core::machine::{Dispatch, Outcome};
+use countersign_core::{Result, RunId, Timestamp};
 use std::sync::Arc;
 
 /// Writes that happen together or not at all. A batch names each stream, row and marker at most once.
@@ -76,6 +78,12 @@ pub trait Store: Send + Sync {
     /// After any other error the batch may or may not have been written.
     async fn commit(&self, batch: Arc<Batch>) -> Result<()>;
 
+    /// False where a check turns a plain write into a contended transaction. The engine then sends checks only
+    /// in batches without appends, and otherwise reads its guards again after the write.
+    fn checks_cheaply(&self) -> bool {
+        true
+    }
+
     async fn read(&self, stream: &StreamId, span: Span) -> Result<Slice>;
 
     async fn seed(&self, stream: &StreamId) -> Result<Option<KeySeed>>;
@@ -92,10 +100,19 @@ pub trait Store: Send + Sync {
 /// Hints that a stream is due. A hint may be repeated, late or lost: the markers in the store are the truth.
 #[async_trait]
 pub trait Queue: Send + Sync {
-    async fn wake(&self, stream: &StreamId, at: Timestamp);
+    async fn wake(&self, stream: &StreamId, at: Timestamp) -> Result<()>;
 
     /// Whether this process does the work, and so hears of a run's progress without asking the store.
     fn works_here(&self) -> bool;
+}
+
+/// The targets that only the AWS deployment can call.
+#[async_trait]
+pub trait Cloud: Send + Sync {
+    fn platform(&self) -> Platform;
+
+    /// Makes one attempt of a run's call. The engine applies the timeout, and masks secrets in the reply.
+    async fn send(&self, run: RunId, run_created_at: Timestamp, dispatch: &Dispatch) -> Outcome;
 }
 
 pub trait Clock: Send + Sync {

@@ -9,8 +9,9 @@ use std::{collections::HashMap, sync::Mutex, time::Duration};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-/// How often a process that is not the worker asks the store.
-const POLL: Duration = Duration::from_millis(10);
+/// How often a process that is not the worker asks the store: at first, and in the end.
+const FIRST_POLL: Duration = Duration::from_millis(10);
+const SLOWEST_POLL: Duration = Duration::from_millis(250);
 
 type Latest = Option<Loaded<Run>>;
 
@@ -35,12 +36,13 @@ pub(crate) struct Watch<'a> {
     pub run: Loaded<Run>,
     updates: watch::Receiver<Latest>,
     deadline: Instant,
+    poll: Duration,
 }
 
 impl<'a> Watch<'a> {
     pub async fn start(engine: &'a Engine, run: Loaded<Run>, patience: Duration) -> Result<Self> {
         let updates = engine.watchers.lock().entry(run.stream().clone()).or_default().subscribe();
-        let mut watch = Self { engine, run, updates, deadline: Instant::now() + patience };
+        let mut watch = Self { engine, run, updates, deadline: Instant::now() + patience, poll: FIRST_POLL };
         // Whatever happened before the subscription is in the store.
         engine.refresh(&mut watch.run).await?;
         Ok(watch)
@@ -51,7 +53,7 @@ impl<'a> Watch<'a> {
         let next_look = if self.engine.queue.works_here() {
             self.deadline
         } else {
-            self.deadline.min(Instant::now() + POLL)
+            self.deadline.min(Instant::now() + self.poll)
         };
         if tokio::time::timeout_at(next_look, self.updates.changed()).await.is_ok() {
             let told = self.updates.borrow_and_update().clone();
@@ -60,6 +62,7 @@ impl<'a> Watch<'a> {
             }
             return Ok(true);
         }
+        self.poll = SLOWEST_POLL.min(self.poll * 5 / 4);
         self.engine.refresh(&mut self.run).await?;
         Ok(Instant::now() < self.deadline)
     }

@@ -173,12 +173,13 @@ impl Scheduler {
 
 #[async_trait]
 impl Queue for Scheduler {
-    async fn wake(&self, stream: &StreamId, at: Timestamp) {
+    async fn wake(&self, stream: &StreamId, at: Timestamp) -> Result<()> {
         match self.engine.get() {
             None => (self.tell_worker)(),
             Some(engine) if at <= engine.now() => drop(self.work_on(engine, stream, true)),
             Some(_) => self.set_alarm(&mut self.state(), at),
         }
+        Ok(())
     }
 
     fn works_here(&self) -> bool {

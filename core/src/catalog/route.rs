@@ -86,8 +86,8 @@ impl Route {
             && spec.min_severity.is_none_or(|least| notice.severity >= least)
     }
 
-    /// The claims that sending this notice takes, each with the time for which it silences the route.
-    pub fn quiet_windows(&self, notice: &Notice) -> Vec<(crate::Hash, Millis)> {
+    /// The windows that sending this notice opens, each with the time for which it silences the route.
+    fn quiet_windows(&self, notice: &Notice) -> Vec<(crate::Hash, Millis)> {
         let same = [&self.id, &notice.event_type.to_string(), &notice.kind, &notice.subject_ref];
         let windows = [
             (claim::key("route dedup", &same.map(String::as_str)), self.spec.dedup_window_seconds),
@@ -98,6 +98,29 @@ impl Route {
             .filter(|(_, seconds)| *seconds > 0)
             .map(|(key, seconds)| (key, Millis::seconds(seconds)))
             .collect()
+    }
+}
+
+/// The end of each window in which a route stays silent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Quiet(std::collections::BTreeMap<crate::Hash, Timestamp>);
+
+impl crate::ledger::Record for Quiet {
+    const KIND: crate::ledger::Kind = crate::ledger::Kind::Quiet;
+}
+
+impl Quiet {
+    /// Whether the route may send this notice now. If so, its windows open.
+    pub fn admits(&mut self, route: &Route, notice: &Notice, now: Timestamp) -> bool {
+        let windows = route.quiet_windows(notice);
+        if windows.iter().any(|(key, _)| self.0.get(key).is_some_and(|end| now < *end)) {
+            return false;
+        }
+        if !windows.is_empty() {
+            self.0.retain(|_, end| now < *end);
+            self.0.extend(windows.into_iter().map(|(key, length)| (key, now + length)));
+        }
+        true
     }
 }
 

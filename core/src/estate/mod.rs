@@ -40,6 +40,39 @@ pub struct Action {
 pub enum Transport {
     Http(Http),
     Command(Command),
+    Sqs { queue_url: String },
+    StepFunctions { state_machine_arn: String },
+}
+
+/// Where the engine runs, which decides the actions that it can carry out.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Platform {
+    #[default]
+    Local,
+    Lambda {
+        longest_timeout: Millis,
+    },
+}
+
+impl Platform {
+    pub fn check(self, name: &str, action: &Action) -> Result<(), String> {
+        let why = match (self, &action.call) {
+            (Self::Local, Transport::Sqs { .. } | Transport::StepFunctions { .. }) => {
+                "calls AWS, which only the AWS deployment does".into()
+            }
+            (Self::Lambda { .. }, Transport::Command(_)) => {
+                "is a command, which the AWS deployment does not run".into()
+            }
+            (Self::Lambda { longest_timeout }, _) if action.timeout_ms > longest_timeout => {
+                format!(
+                    "has a timeout of {}, and this deployment's functions allow {longest_timeout}",
+                    action.timeout_ms
+                )
+            }
+            _ => return Ok(()),
+        };
+        Err(format!("action {name} {why}"))
+    }
 }
 
 #[serde_with::skip_serializing_none]
@@ -82,6 +115,7 @@ impl Action {
         let (bearer, settings) = match &self.call {
             Transport::Http(http) => (http.bearer.as_ref(), &http.headers),
             Transport::Command(command) => (None, &command.env),
+            Transport::Sqs { .. } | Transport::StepFunctions { .. } => (None, const { &BTreeMap::new() }),
         };
         bearer.into_iter().chain(settings.values()).filter_map(|setting| match setting {
             Setting::Secret { secret } => Some(secret.as_str()),
@@ -119,6 +153,8 @@ impl Action {
                 http.url.as_ref().or(http.prefix.as_ref()).map_or("", String::as_str)
             ),
             Transport::Command(command) => format!("command {}", command.argv.join(" ")),
+            Transport::Sqs { queue_url } => format!("message to {queue_url}"),
+            Transport::StepFunctions { state_machine_arn } => format!("execution of {state_machine_arn}"),
         };
         let secrets: Vec<&str> = self.secrets().collect();
         if !secrets.is_empty() {

@@ -86,6 +86,8 @@ fn action(node: &Node, disk: Option<&Disk>) -> Option<Action> {
     let fields = node.fields(&[
         "http",
         "command",
+        "sqs",
+        "step_functions",
         "env",
         "pins",
         "timeout",
@@ -96,22 +98,32 @@ fn action(node: &Node, disk: Option<&Disk>) -> Option<Action> {
         "notifies",
         "approval",
     ])?;
-    let call = match (fields.get("http"), fields.get("command")) {
-        (Some(http_node), None) => {
+    let kinds = ["http", "command", "sqs", "step_functions"];
+    let call = match &kinds.iter().filter_map(|kind| Some((*kind, fields.get(kind)?))).collect::<Vec<_>>()[..]
+    {
+        [("command", argv)] => command(argv, &fields, disk).map(Transport::Command),
+        [(kind, node)] => {
             for stray in [fields.get("env"), fields.get("pins")].into_iter().flatten() {
                 stray.refuse::<()>("this is only for a command", "remove it");
             }
-            http(&http_node).map(Transport::Http)
+            match *kind {
+                "http" => http(node).map(Transport::Http),
+                "sqs" => sqs(node),
+                _ => step_functions(node),
+            }
         }
-        (None, Some(argv)) => command(&argv, &fields, disk).map(Transport::Command),
-        _ => node.refuse("an action has either `http` or `command`", "write exactly one of the two"),
+        _ => node.refuse(
+            "an action has either `http`, `command`, `sqs` or `step_functions`",
+            "write exactly one of them",
+        ),
     };
     let flag = |key| fields.get(key).and_then(|node| node.flag()).unwrap_or(false);
     let attempts = fields.get("attempts").and_then(|node| node.integer(1..=limits::ATTEMPTS.into()));
     fields.get("approval").and_then(|node| node.choice(&["plan"]));
     Some(Action {
         timeout_ms: fields.get("timeout").and_then(|node| timeout(&node)).unwrap_or(limits::DEFAULT_TIMEOUT),
-        idempotent: flag("idempotent"),
+        // An execution is started under a name of its own and looked up by it, so asking twice starts one.
+        idempotent: flag("idempotent") || matches!(call, Some(Transport::StepFunctions { .. })),
         attempts: attempts.map_or(limits::DEFAULT_ATTEMPTS, |count| count as u32),
         cost_micro_usd: fields.get("cost").and_then(|node| cost(&node)).unwrap_or(0),
         notifies: flag("notifies"),
@@ -181,6 +193,28 @@ fn http(node: &Node) -> Option<Http> {
         bearer,
         headers,
     })
+}
+
+fn sqs(node: &Node) -> Option<Transport> {
+    let node = node.fields(&["queue_url"])?.require("queue_url")?;
+    match parse_url(node.name(limits::DESCRIPTION_CHARS)?) {
+        Ok(url) => Some(Transport::Sqs { queue_url: url.into() }),
+        Err(cause) => node.refuse(cause, "write the queue's URL, as `aws sqs get-queue-url` prints it"),
+    }
+}
+
+fn step_functions(node: &Node) -> Option<Transport> {
+    let node = node.fields(&["state_machine_arn"])?.require("state_machine_arn")?;
+    let arn = node.name(limits::DESCRIPTION_CHARS)?;
+    match arn.split(':').collect::<Vec<_>>()[..] {
+        ["arn", _, "states", _, _, "stateMachine", name] if !name.is_empty() => {
+            Some(Transport::StepFunctions { state_machine_arn: arn.into() })
+        }
+        _ => node.refuse(
+            "this is not the ARN of a state machine",
+            "write `arn:aws:states:REGION:ACCOUNT:stateMachine:NAME`, without a version or alias",
+        ),
+    }
 }
 
 fn secret(node: &Node) -> Option<Setting> {

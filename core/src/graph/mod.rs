@@ -43,6 +43,7 @@ pub enum StepKind {
     #[schemars(skip)]
     Deliver {
         to: TargetRef,
+        event: uuid::Uuid,
         event_type: EventType,
     },
 }

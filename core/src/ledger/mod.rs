@@ -24,19 +24,21 @@ pub enum Kind {
     Finding,
     Meter,
     Note,
+    Quiet,
     Run,
     Task,
     Workflow,
 }
 
 impl Kind {
-    const NAMES: [(Self, &str); 9] = [
+    const NAMES: [(Self, &str); 10] = [
         (Self::Approval, "approval"),
         (Self::Catalog, "catalog"),
         (Self::Claim, "claim"),
         (Self::Finding, "finding"),
         (Self::Meter, "meter"),
         (Self::Note, "note"),
+        (Self::Quiet, "quiet"),
         (Self::Run, "run"),
         (Self::Task, "task"),
         (Self::Workflow, "workflow"),

@@ -94,7 +94,16 @@ impl Run {
                     let charge = cost_micro_usd.map(|cost| (cost, stamp.at));
                     self.calls.insert(
                         call.clone(),
-                        Call { target, arguments, key, attempt: *attempt, charge, doubted: false, phase },
+                        Call {
+                            target,
+                            arguments,
+                            key,
+                            attempt: *attempt,
+                            failures: 0,
+                            charge,
+                            doubted: false,
+                            phase,
+                        },
                     );
                 }
                 let step = self.step_mut(call).filter(|step| !step.status.has_ended())?;
@@ -108,7 +117,12 @@ impl Run {
             Fact::Outcome { call: id, result, status, detail, dispatch_ref, retry_at, .. } => {
                 let call =
                     self.calls.get_mut(id).filter(|call| matches!(call.phase, Phase::InFlight { .. }))?;
-                call.doubted |= *result == CallResult::Unknown;
+                call.doubted |= matches!(result, CallResult::Unknown | CallResult::UnderWay);
+                call.failures = match (result, status) {
+                    (CallResult::UnderWay, _) => 0,
+                    (_, StepStatus::Pending) => call.failures,
+                    _ => call.failures + 1,
+                };
                 match (retry_at, status) {
                     (Some(until), _) => call.phase = Phase::Backoff { until: *until },
                     (None, StepStatus::Unknown) => call.phase = Phase::Unknown,

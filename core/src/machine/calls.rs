@@ -32,6 +32,13 @@ pub enum Outcome {
         output: Json,
         dispatch_ref: Option<String>,
     },
+    /// The target has it in hand. The next attempt, after this long, only asks how it is going.
+    UnderWay {
+        dispatch_ref: String,
+        ask_after: Millis,
+    },
+    /// A guard moved between the intent and the send, so it never left. This spends no attempt.
+    Withdrawn,
     /// It took effect, but its reply is past the limit.
     Oversized {
         why: String,
@@ -101,6 +108,21 @@ impl Heard {
                 may_retry: false,
                 retry_after: None,
             },
+            Outcome::UnderWay { dispatch_ref, ask_after } => Self {
+                status: StepStatus::Executing,
+                dispatch_ref: Some(dispatch_ref.clone()),
+                ..failure(CallResult::UnderWay, "it is still under way", &None, true, Some(*ask_after))
+            },
+            Outcome::Withdrawn => Self {
+                status: StepStatus::Pending,
+                ..failure(
+                    CallResult::NotSent,
+                    "not sent: a guard moved after its intent",
+                    &None,
+                    true,
+                    Some(Millis(0)),
+                )
+            },
             Outcome::Oversized { why } => {
                 let why = format!("the call took effect, but {why}");
                 Self {
@@ -132,6 +154,16 @@ impl Call {
 
 const MAY_HAVE_ACTED: &str = "; an attempt may have taken effect";
 
+impl super::Run {
+    /// Whether a call that passed the guards before its intent still passes them under a newer catalog.
+    pub fn may_still_send(&self, dispatch: &Dispatch, catalog: &crate::catalog::Catalog) -> bool {
+        let is_stopped =
+            catalog.stop_covering(&dispatch.target.action_name).is_some() && !self.is_exempt_from_stops();
+        let files = dispatch.target.pinned().filter_map(|(path, digest)| Some((path, digest?))).collect();
+        !is_stopped && dispatch.reference.resolve(catalog, &files).as_ref() == Some(&dispatch.target)
+    }
+}
+
 impl Turn {
     /// Starts a step's call, or its next attempt, if the time has come and every guard allows it.
     pub fn drive_call(
@@ -151,7 +183,7 @@ impl Turn {
             Some(_) => return,
         };
         let Some((target, action)) = self.admit(id, reference, earlier.is_none(), world) else { return };
-        if !world.may_call {
+        if now + action.timeout_ms > world.calls_end_by {
             return self.wake_at(now);
         }
         let (attempt, arguments, key, cost) = match earlier {
@@ -212,7 +244,11 @@ impl Turn {
             self.held_by = Some(stop.id.clone());
             return None;
         }
-        let (status, why) = match reference.usable(live.as_ref(), world.catalog).cloned() {
+        let usable = reference.usable(live.as_ref(), world.catalog).and_then(|action| {
+            let name = live.as_ref().map_or("", |live| &live.action_name);
+            world.platform.check(name, action).map(|()| action.clone()).map_err(Obstacle::Unwired)
+        });
+        let (status, why) = match usable {
             Err(Obstacle::Inactive(why)) => (StepStatus::Failed, why),
             _ if plan.subject.kind.needs_approval() && pinned != live.as_ref() => (
                 StepStatus::Blocked,
@@ -310,8 +346,11 @@ impl Turn {
         };
         let Some(rule) = self.run.plan.target(&call.target).map(Target::retry_rule) else { return };
         let heard = Heard::of(&report.outcome, &call, rule);
-        let is_known = heard.result != CallResult::Unknown;
+        let is_known = !matches!(heard.result, CallResult::Unknown | CallResult::UnderWay);
         match call.phase {
+            Phase::InFlight { .. } if !heard.status.has_ended() && !self.run.status.has_ended() => {
+                self.postpone(&report.call, &call, heard)
+            }
             Phase::InFlight { .. } if !(is_known && self.run.status.has_ended()) => {
                 self.conclude(&report.call, &call, heard, rule)
             }
@@ -322,13 +361,30 @@ impl Turn {
         }
     }
 
+    fn postpone(&mut self, id: &str, call: &Call, heard: Heard) {
+        let Heard { result, status, why: detail, dispatch_ref, retry_after, .. } = heard;
+        let retry_at = retry_after.map(|pause| self.stamp.at + pause);
+        self.record(
+            Fact::Outcome {
+                call: id.into(),
+                attempt: call.attempt,
+                result,
+                status,
+                detail,
+                dispatch_ref,
+                retry_at,
+            },
+            None,
+        );
+    }
+
     fn conclude(&mut self, id: &str, call: &Call, heard: Heard, rule: RetryRule) {
         let Heard { result, mut status, why, reply, dispatch_ref, .. } = heard;
-        let (attempt, has_ended) = (call.attempt, self.run.status.has_ended());
+        let (attempt, has_ended) = (call.failures + 1, self.run.status.has_ended());
         let retry_at = (heard.may_retry && attempt < rule.attempts && !has_ended)
             .then(|| self.retry_time(attempt, rule, heard.retry_after));
         // Nobody approved a notification, so nobody would come to resolve one.
-        let is_held = result == CallResult::Unknown
+        let is_held = matches!(result, CallResult::Unknown | CallResult::UnderWay)
             && (has_ended || !rule.idempotent && self.run.plan.subject.kind.needs_approval());
         let detail = why.map(|why| match retry_at {
             Some(at) => format!("attempt {attempt} of {}: {why}; trying again at {at}", rule.attempts),
@@ -356,7 +412,15 @@ impl Turn {
             }
         }
         self.record(
-            Fact::Outcome { call: id.into(), attempt, result, status, detail, dispatch_ref, retry_at },
+            Fact::Outcome {
+                call: id.into(),
+                attempt: call.attempt,
+                result,
+                status,
+                detail,
+                dispatch_ref,
+                retry_at,
+            },
             reply,
         );
     }
@@ -368,7 +432,8 @@ impl Turn {
             self.refund(call);
         }
         let detail = format!("late result: {}", heard.why.as_deref().unwrap_or("the call succeeded"));
-        let (status, dispatch_ref) = (is_open.then_some(heard.status), heard.dispatch_ref);
+        let status = if heard.status.has_ended() { heard.status } else { StepStatus::Failed };
+        let (status, dispatch_ref) = (is_open.then_some(status), heard.dispatch_ref);
         self.record(
             Fact::Reconciled { call: id.into(), happened, status, by: None, detail, dispatch_ref },
             heard.reply,

@@ -77,6 +77,8 @@ pub enum CallResult {
     Failed,
     NotSent,
     Unknown,
+    /// The target has it in hand, and is asked again later.
+    UnderWay,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

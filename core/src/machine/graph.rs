@@ -7,7 +7,7 @@ use crate::approval::{ApprovalStatus, Asker};
 use crate::graph::{Step, StepKind};
 use crate::ledger::GateStatus;
 use crate::notice::Notice;
-use crate::{ApprovalId, Json, Millis};
+use crate::{ApprovalId, Json, Millis, limits};
 
 impl Turn {
     pub fn advance_graph(&mut self, world: &World) {
@@ -20,7 +20,13 @@ impl Turn {
             if let Some(cause) = step.depends_on.iter().find(|name| status(name).has_failed()) {
                 self.end_step(&step.r#ref, StepStatus::Skipped, format!("{cause} did not succeed"));
             } else if step.depends_on.iter().all(|name| status(name).has_succeeded()) {
-                self.advance_step(position, step, world);
+                let is_starting = status(&step.r#ref) == StepStatus::Pending;
+                match self.effects.iter().filter(|effect| effect.writes_new_streams()).count() {
+                    count if is_starting && count >= limits::NEW_STREAMS_AT_ONCE => {
+                        self.wake_at(self.stamp.at)
+                    }
+                    _ => self.advance_step(position, step, world),
+                }
             }
         }
         if self.run.graph_steps().all(|(_, state)| state.status.has_ended()) {
@@ -48,7 +54,13 @@ impl Turn {
                 let notice = Notice::test(route_id, run, name);
                 call(&|| notice.envelope(stamp.id.derive("event", position), world.tenant, stamp.at));
             }
-            StepKind::Deliver { .. } => call(&|| plan.input.clone()),
+            StepKind::Deliver { event, .. } => call(&|| {
+                let envelopes = plan.input.parse::<std::collections::BTreeMap<uuid::Uuid, Json>>();
+                envelopes
+                    .ok()
+                    .and_then(|mut envelopes| envelopes.remove(event))
+                    .expect("a delivery holds its events")
+            }),
             StepKind::EventingEmit { label } => {
                 let event = stamp.id.derive("event", position);
                 self.effects.push(Effect::Publish(event, Notice::signal(&plan.subject.id, run, name, label)));

@@ -67,6 +67,8 @@ pub(super) struct Call {
     pub arguments: Json,
     pub key: String,
     pub attempt: u32,
+    /// Attempts in a row that went wrong.
+    pub failures: u32,
     /// The cost charged with the first attempt, and when.
     pub charge: Option<(u64, Timestamp)>,
     /// Whether an earlier attempt may have taken effect.
@@ -171,6 +173,16 @@ impl Run {
         let own = self.origin.approval_ref.filter(|_| self.status == RunStatus::Queued);
         let gates = self.graph_steps().filter(|(_, state)| state.status == StepStatus::WaitingApproval);
         own.into_iter().chain(gates.filter_map(|(_, state)| state.approval_ref)).collect()
+    }
+
+    /// Whether a step is under way, or could start as soon as a worker looks.
+    pub fn is_active(&self) -> bool {
+        let has_ended = |name: &String| self.step(name).is_some_and(|state| state.status.has_ended());
+        let is_ready = |(step, state): (&crate::graph::Step, &StepState)| {
+            state.status == StepStatus::Pending && step.depends_on.iter().all(has_ended)
+        };
+        self.calls_in_flight().next().is_some()
+            || self.paused_by.is_none() && self.graph_steps().any(is_ready)
     }
 
     /// Whether a wait, or a pause between attempts, is running.

@@ -21,8 +21,9 @@ pub struct World<'a> {
     /// An approval that could not be read is absent, and whatever waits for it keeps waiting.
     pub approvals: &'a BTreeMap<ApprovalId, Approval>,
     pub meters: &'a Meters,
-    /// False while the worker shuts down.
-    pub may_call: bool,
+    pub platform: crate::estate::Platform,
+    /// No call starts that could outlast this. The run is left due, for another worker.
+    pub calls_end_by: Timestamp,
 }
 
 /// What must happen with a decision's entries. All but `Send` are part of the same commit.
@@ -41,6 +42,12 @@ pub enum Effect {
         micro_usd: i64,
         at: Timestamp,
     },
+}
+
+impl Effect {
+    pub(super) fn writes_new_streams(&self) -> bool {
+        matches!(self, Self::OpenApproval(..) | Self::Raise(_) | Self::Charge { .. })
+    }
 }
 
 #[derive(Debug)]

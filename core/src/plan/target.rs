@@ -187,7 +187,7 @@ impl Target {
     pub fn pinned(&self) -> impl Iterator<Item = (PathBuf, Option<Hash>)> {
         self.files.iter().filter_map(|(file, digest)| match &self.action.as_ref()?.call {
             Transport::Command(command) => Some((command.path_of(file), *digest)),
-            Transport::Http(_) => None,
+            _ => None,
         })
     }
 

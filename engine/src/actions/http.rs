@@ -4,6 +4,7 @@ use super::{Call, Sent, oversized, reply_value, succeeded};
 use crate::secrets::Mask;
 use bytes::Bytes;
 use countersign_core::estate::{Http, Setting};
+use countersign_core::graph::StepKind;
 use countersign_core::ledger::Key;
 use countersign_core::machine::Outcome;
 use countersign_core::plan::{TargetRef, Via};
@@ -102,8 +103,12 @@ pub(super) async fn send(call: &Call, http: &Http) -> Sent {
 fn request(call: &Call, http: &Http) -> Result<Request<Full<Bytes>>, String> {
     let dispatch = &call.dispatch;
     let body = dispatch.arguments.text();
-    let mut request = match (&dispatch.reference, &dispatch.target.via) {
-        (TargetRef::Subscription(id), Via::Subscription { endpoint, .. }) => {
+    let step = call.plan.steps().iter().find(|step| step.r#ref == dispatch.call);
+    let mut request = match (step.map(|step| &step.kind), &dispatch.target.via) {
+        (
+            Some(StepKind::Deliver { to: TargetRef::Subscription(id), event, event_type }),
+            Via::Subscription { endpoint, .. },
+        ) => {
             let unix = call.engine.now().0 / 1_000;
             let secret = signing_secret(&call.engine.key, &call.tenant, id);
             let mac = Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes())
@@ -111,8 +116,8 @@ fn request(call: &Call, http: &Http) -> Result<Request<Full<Bytes>>, String> {
             let signature =
                 hex::encode(mac.chain_update(format!("{unix}.")).chain_update(body).finalize().into_bytes());
             Request::post(endpoint)
-                .header("x-olivares-event", &call.plan.subject.id)
-                .header("x-olivares-event-type", &call.plan.subject.name)
+                .header("x-olivares-event", event.to_string())
+                .header("x-olivares-event-type", event_type.to_string())
                 .header("x-olivares-delivery", &dispatch.key)
                 .header("x-olivares-timestamp", unix)
                 .header("x-olivares-signature", format!("t={unix},v1={signature}"))

@@ -19,6 +19,7 @@ pub(crate) struct Call {
     pub engine: Engine,
     pub tenant: Tenant,
     pub run: RunId,
+    pub run_created_at: countersign_core::Timestamp,
     pub plan: Arc<Plan>,
     pub secrets: Arc<Secrets>,
     pub dispatch: Dispatch,
@@ -41,7 +42,25 @@ impl Call {
         match &self.dispatch.action.call {
             Transport::Http(http) => http::send(self, http).await,
             Transport::Command(command) => Box::pin(command::run(self, command)).await.into(),
+            Transport::Sqs { .. } | Transport::StepFunctions { .. } => self.send_to_cloud().await.into(),
         }
+    }
+
+    async fn send_to_cloud(&self) -> Outcome {
+        let Some(cloud) = self.engine.cloud.get() else {
+            return Outcome::NotSent { why: "there is no AWS client".into() };
+        };
+        let sent = cloud.send(self.run, self.run_created_at, &self.dispatch);
+        let mut outcome = tokio::time::timeout(self.dispatch.action.timeout_ms.duration(), sent)
+            .await
+            .unwrap_or_else(|_| self.timed_out());
+        if let Outcome::Succeeded { output: reply, .. }
+        | Outcome::Refused { reply: Some(reply), .. }
+        | Outcome::InDoubt { reply: Some(reply), .. } = &mut outcome
+        {
+            *reply = Json::of(&reply_value(reply.text().as_bytes(), &self.secrets.mask));
+        }
+        outcome
     }
 
     fn timed_out(&self) -> Outcome {

@@ -56,6 +56,15 @@ impl Context {
     /// Replaces the whole estate.
     pub async fn apply_estate(&self, estate: &Estate) -> Result<Applied> {
         self.caller.require(Tier::Owner)?;
+        let unsupported = estate
+            .actions
+            .iter()
+            .filter_map(|(name, action)| self.engine.platform().check(name, action).err());
+        if let Some(reasons) =
+            unsupported.take(limits::PROBLEMS).reduce(|all, reason| format!("{all}; {reason}"))
+        {
+            return Err(Error::invalid(reasons));
+        }
         let before = self.estate();
         let edits = transact!(self, |tx| {
             let edits = estate.edits(&tx.catalog, &self.caller.actor, tx.stamp.at)?;

@@ -110,7 +110,7 @@ impl Context {
             return Ok(true);
         }
         let is_paused = run.paused_reason(&self.catalog()).is_some();
-        if run.calls_in_flight().next().is_some() || run.has_timer() && !is_paused {
+        if run.is_active() || run.has_timer() && !is_paused {
             return Ok(false);
         }
         // An approval that is already decided means that the worker is about to go on.
@@ -126,9 +126,7 @@ impl Context {
     /// Waits until a new run has done all that it can do at once.
     pub(super) async fn await_first_rest(&self, created: Loaded<Run>) -> Result<Run> {
         let mut watch = Watch::start(&self.engine, created, limits::LONGEST_WAIT.duration()).await?;
-        while (watch.run.chain.len == 1 || watch.run.get()?.calls_in_flight().next().is_some())
-            && watch.changed().await?
-        {}
+        while watch.run.get()?.is_active() && watch.changed().await? {}
         watch.run.get().cloned()
     }
 
@@ -167,7 +165,7 @@ impl Context {
             let (after, _) = tx.enact(&run, event, decide(run.get()?, tx.stamp)?).await?;
             tx.wake(run.stream(), tx.stamp.at);
             match tx.commit().await {
-                Ok(()) => return Ok(after.get()?.view(&self.catalog())),
+                Ok(_) => return Ok(after.get()?.view(&self.catalog())),
                 Err(error) => patience.wait(error).await?,
             }
         }

@@ -22,7 +22,8 @@ impl Tx<'_> {
         Ok(self.approvals[&id].clone())
     }
 
-    /// Reads, as guards, the meters of the budgets that can refuse this plan's calls.
+    /// Reads the meters of the budgets that can refuse this plan's calls. They need no check: a call that
+    /// costs anything appends to them, and one that costs nothing cannot overspend.
     pub async fn guard_meters(&mut self, plan: &Plan) -> Result<Meters> {
         let catalog = self.catalog.clone();
         let mut meters = Meters::new();
@@ -39,7 +40,6 @@ impl Tx<'_> {
     async fn guard_meter(&mut self, key: &MeterKey) -> Result<Loaded<Meter>> {
         if !self.meters.contains_key(key) {
             let loaded = self.load(key).await?;
-            self.check(&loaded);
             self.meters.insert(key.clone(), loaded);
         }
         Ok(self.meters[key].clone())
@@ -71,7 +71,11 @@ impl Tx<'_> {
             self.check(before);
             before.clone()
         } else {
-            let cause = Cause { event: event.into(), read: self.batch.checks.clone() };
+            let meters = self.meters.values().map(|meter| (meter.stream().clone(), meter.chain.len));
+            let cause = Cause {
+                event: event.into(),
+                read: self.batch.checks.iter().cloned().chain(meters).collect(),
+            };
             self.append_folded(before, &entries, run, Some(&cause))
         };
         let (mut calls, mut charges) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());

@@ -1,6 +1,7 @@
 //! A transaction: appends, conditions, index rows and markers, gathered and then committed as one batch.
 //!
-//! It always checks the tenant's catalog, so nothing is committed on a stale stop, target or policy.
+//! It checks the tenant's catalog, so nothing is committed on a stale stop, target or policy. Where checks are
+//! dear, the catalog has just been read instead, and the worker reads it again before it sends.
 
 mod effects;
 mod publish;
@@ -42,7 +43,7 @@ macro_rules! transact {
             let mut $tx = $crate::tx::Tx::begin(&$context.engine, &$context.tenant);
             let value = $body;
             match $tx.commit().await {
-                Ok(()) => break value,
+                Ok(_) => break value,
                 Err(error) => patience.wait(error).await?,
             }
         }
@@ -202,13 +203,16 @@ impl<'a> Tx<'a> {
         self.wakes.push((stream.clone(), at));
     }
 
-    pub async fn commit(mut self) -> Result<()> {
+    /// Returns the checks that the store was spared, for the caller to repeat if it must.
+    pub async fn commit(mut self) -> Result<Vec<(StreamId, u64)>> {
         if !self.concerns.is_empty() || !self.notices.is_empty() {
             Box::pin(self.announce()).await?;
         }
+        let is_spared = !self.batch.appends.is_empty() && !self.engine.store.checks_cheaply();
+        let unchecked = if is_spared { std::mem::take(&mut self.batch.checks) } else { Vec::new() };
         let batch = Arc::new(self.batch);
         if batch.appends.is_empty() && batch.markers.is_empty() {
-            return Ok(());
+            return Ok(unchecked);
         }
         if let Err(error) = Self::write(self.engine, &batch).await {
             if error.code == Code::Contended {
@@ -220,9 +224,11 @@ impl<'a> Tx<'a> {
             self.tenant.install(catalog);
         }
         for (stream, at) in &self.wakes {
-            self.engine.queue.wake(stream, *at).await;
+            if let Err(error) = self.engine.queue.wake(stream, *at).await {
+                tracing::warn!(%stream, %error, "its marker will wake it instead");
+            }
         }
-        Ok(())
+        Ok(unchecked)
     }
 
     /// A write whose reply was lost is sent again. If that one is refused, the commit that stands in its

@@ -1,17 +1,17 @@
 //! Findings and events, written in the commit that causes them.
 //!
-//! An event's deliveries are a run of their own, so they get the machine's intents, retries and stops.
+//! Deliveries are a run of their own, so they get the machine's intents, retries and stops.
 
 use super::Tx;
+use countersign_core::catalog::route::Quiet;
 use countersign_core::claim::{self, Claim};
 use countersign_core::finding::{Concern, Finding, FindingStatus};
 use countersign_core::graph::{Step, StepKind};
 use countersign_core::machine::{Run, Warrant};
 use countersign_core::notice::Notice;
 use countersign_core::plan::{Body, Plan, Subject, SubjectKind, TargetRef};
-use countersign_core::{Actor, Hash, Result, RunId, limits};
-use std::collections::BTreeSet;
-use uuid::Uuid;
+use countersign_core::{Actor, Json, Result, RunId};
+use std::collections::BTreeMap;
 
 impl Tx<'_> {
     pub fn raise(&mut self, concern: Concern) {
@@ -31,12 +31,40 @@ impl Tx<'_> {
         for concern in std::mem::take(&mut self.concerns) {
             self.report(concern).await?;
         }
-        let mut claimed = BTreeSet::new();
-        for (id, notice) in std::mem::take(&mut self.notices) {
-            let receivers = self.receivers(&notice, &mut claimed).await?;
-            for receivers in receivers.chunks(limits::GRAPH_STEPS) {
-                self.deliver(id, &notice, receivers).await?;
+        let (catalog, now, notices) =
+            (self.catalog.clone(), self.stamp.at, std::mem::take(&mut self.notices));
+        let is_routed =
+            catalog.routes.values().any(|route| notices.iter().any(|(_, notice)| route.wants(notice)));
+        let stored = if is_routed { self.load::<Quiet>("routes").await? } else { self.blank("routes") };
+        let mut quiet = stored.state.clone().unwrap_or_default();
+        // A stop holds a whole run or none of it, so the events that it lets through get a run of their own.
+        for is_governance in [true, false] {
+            let (mut steps, mut envelopes) = (Vec::new(), BTreeMap::new());
+            for (event, notice) in
+                notices.iter().filter(|(_, notice)| notice.event_type.is_governance() == is_governance)
+            {
+                let (event, event_type) = (*event, notice.event_type);
+                let subscribers = catalog.subscriptions.values().filter(|it| it.wants(event_type, &catalog));
+                let routes =
+                    catalog.routes.values().filter(|it| it.wants(notice) && quiet.admits(it, notice, now));
+                let subscribers = subscribers.map(|it| TargetRef::Subscription(it.id.clone()));
+                for to in subscribers.chain(routes.map(|it| TargetRef::Route(it.id.clone()))) {
+                    envelopes.entry(event).or_insert_with(|| notice.envelope(event, &self.tenant.name, now));
+                    steps.push(Step::alone(
+                        &format!("{event} to {to}"),
+                        StepKind::Deliver { to, event, event_type },
+                    ));
+                }
             }
+            if !steps.is_empty() {
+                let subject = Subject::new(SubjectKind::Event, &self.stamp.id.to_string(), "events");
+                let plan =
+                    self.plan(subject, Body::graph(&steps)).await.with_exact_input(Json::of(&envelopes));
+                self.create_run(&Actor::engine(), plan, Warrant::NotNeeded, None).await?;
+            }
+        }
+        if quiet != stored.state.clone().unwrap_or_default() {
+            self.keep(&stored, &quiet);
         }
         Ok(())
     }
@@ -55,49 +83,6 @@ impl Tx<'_> {
         self.keep(&self.blank(id), &finding);
         self.publish(|| Notice::finding(&finding));
         Ok(())
-    }
-
-    /// `claimed` holds the quiet windows that earlier events of this transaction have opened.
-    async fn receivers(&mut self, notice: &Notice, claimed: &mut BTreeSet<Hash>) -> Result<Vec<TargetRef>> {
-        let (catalog, now) = (self.catalog.clone(), self.stamp.at);
-        let subscribers = catalog
-            .subscriptions
-            .values()
-            .filter(|subscription| subscription.wants(notice.event_type, &catalog));
-        let mut receivers: Vec<_> =
-            subscribers.map(|subscription| TargetRef::Subscription(subscription.id.clone())).collect();
-        'routes: for route in catalog.routes.values() {
-            if !route.wants(notice) {
-                continue;
-            }
-            let mut claims = Vec::new();
-            for (key, window) in route.quiet_windows(notice) {
-                let last = self.load::<Claim>(key).await?;
-                if claimed.contains(&key)
-                    || last.state.as_ref().is_some_and(|claim| now < claim.since + window)
-                {
-                    continue 'routes;
-                }
-                claims.push((key, last));
-            }
-            for (key, last) in claims {
-                claimed.insert(key);
-                self.keep(&last, &Claim { holder: self.stamp.id.0, since: now });
-            }
-            receivers.push(TargetRef::Route(route.id.clone()));
-        }
-        Ok(receivers)
-    }
-
-    async fn deliver(&mut self, event: Uuid, notice: &Notice, receivers: &[TargetRef]) -> Result<()> {
-        let event_type = notice.event_type;
-        let step =
-            |to: &TargetRef| Step::alone(&to.to_string(), StepKind::Deliver { to: to.clone(), event_type });
-        let body = Body::graph(&receivers.iter().map(step).collect::<Vec<_>>());
-        let subject = Subject::new(SubjectKind::Event, &event.to_string(), &event_type.to_string());
-        let envelope = notice.envelope(event, &self.tenant.name, self.stamp.at);
-        let plan = self.plan(subject, body).await.with_exact_input(envelope);
-        self.create_run(&Actor::engine(), plan, Warrant::NotNeeded, None).await.map(drop)
     }
 
     pub async fn plan(&self, subject: Subject, body: Body) -> Plan {

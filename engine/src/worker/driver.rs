@@ -2,46 +2,77 @@
 //!
 //! What has been heard of a call is kept until it is committed, however often the store fails.
 
-use super::{AFTER_FAILURE, Shift, Worker};
+use super::{AFTER_FAILURE, Invocation, Shift, Worker};
 use crate::actions::{Call, Sent, files};
+use crate::ports::Span;
+use crate::secrets::Secrets;
 use crate::streams::Loaded;
 use crate::tx::Tx;
 use countersign_core::ledger::StreamId;
-use countersign_core::machine::{Outcome, Report, Run, World};
+use countersign_core::machine::{Decision, Dispatch, Outcome, Report, Run, World};
 use countersign_core::plan::{Files, Plan};
-use countersign_core::{Code, Result, Timestamp};
-use std::{collections::BTreeMap, time::Duration};
+use countersign_core::{Code, Millis, Result, Timestamp};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use tokio::task::JoinSet;
 
-/// A run that is due again this soon stays in memory, instead of being loaded again.
-const LINGER: Duration = Duration::from_secs(2);
+/// A run that is due again this soon stays with a resident worker, instead of being loaded again.
+const SOON: Millis = Millis::seconds(2);
 
 struct Driver<'a> {
     worker: &'a Worker,
     shift: Shift,
+    /// What is left of it, if this is one invocation of a function.
+    invocation: Option<Invocation>,
     run: Loaded<Run>,
     /// The attempts that this driver sent, until their outcomes are committed.
     sent: Vec<(String, u32)>,
     listening: JoinSet<(String, u32, Sent)>,
     heard: Vec<Report>,
-    /// While calls are in flight the marker stays in the past, so that a crash leaves the run due.
+    /// While a run is on the move its marker stays in the past, so that a crash leaves it due and a step
+    /// writes nothing but its commit. Whatever lets a parked run move sets the marker in the same commit.
     marker_is_early: bool,
+    has_committed: bool,
 }
 
-pub(super) async fn drive(worker: &Worker, stream: &StreamId, shift: Shift) -> Result<Option<Timestamp>> {
+pub(super) async fn drive(
+    worker: &Worker,
+    stream: &StreamId,
+    shift: Shift,
+    invocation: Option<Invocation>,
+) -> Result<Option<Timestamp>> {
     let run = worker.engine.load_run(stream.clone()).await?;
     run.get()?;
     let (sent, listening, heard) = Default::default();
-    let mut driver = Driver { worker, shift, run, sent, listening, heard, marker_is_early: false };
+    let mut driver = Driver {
+        worker,
+        shift,
+        invocation,
+        run,
+        sent,
+        listening,
+        heard,
+        marker_is_early: true,
+        has_committed: false,
+    };
     loop {
-        let due = driver.turn_until_committed().await?;
+        let due = driver.turn_until_settled().await?;
         if driver.sent.is_empty() || driver.run.get()?.status.has_ended() {
             worker.engine.watchers.tell(&driver.run);
         }
         if driver.sent.is_empty() {
-            let is_soon = due.is_some_and(|due| worker.engine.now().until(due).duration() < LINGER);
-            if *driver.shift.draining.borrow() || driver.listening.is_empty() && !is_soon {
-                return Ok(due);
+            let now = worker.engine.now();
+            let is_soon = due.is_some_and(|due| due < now + SOON);
+            let is_done = match driver.invocation {
+                Some(invocation) => {
+                    driver.listening.is_empty()
+                        || now >= invocation.calls_end_by
+                        || due.is_some_and(|due| due <= now)
+                }
+                None => *driver.shift.draining.borrow() || driver.listening.is_empty() && !is_soon,
+            };
+            if is_done {
+                // A repeated message that changed nothing must not start a second line of messages.
+                return Ok(due.filter(|_| driver.invocation.is_none() || driver.has_committed || is_soon));
             }
         }
         driver.wait(due).await;
@@ -49,39 +80,73 @@ pub(super) async fn drive(worker: &Worker, stream: &StreamId, shift: Shift) -> R
 }
 
 impl Driver<'_> {
-    async fn turn_until_committed(&mut self) -> Result<Option<Timestamp>> {
-        let mut pause = Duration::from_millis(50);
+    async fn turn_until_settled(&mut self) -> Result<Option<Timestamp>> {
+        let mut setbacks: u64 = 0;
         loop {
-            let error = match self.turn().await {
-                Ok(due) => return Ok(due),
-                Err(error) => error,
-            };
-            if error.code != Code::Contended {
-                if self.heard.is_empty() && self.listening.is_empty() {
-                    return Err(error);
+            let longest_pause = match self.turn().await {
+                Ok(Some(due)) => return Ok(due),
+                Ok(None) => setbacks * 50,
+                Err(error) if error.code == Code::Contended => setbacks.saturating_sub(1).min(40),
+                Err(error) if self.heard.is_empty() && self.listening.is_empty() => return Err(error),
+                Err(error) => {
+                    tracing::warn!(stream = %self.run.stream(), %error, "holding on to a call's result");
+                    50 + setbacks * 100
                 }
-                tracing::warn!(stream = %self.run.stream(), %error, "holding on to a call's result");
-                tokio::time::sleep(pause).await;
-                pause = (pause * 2).min(AFTER_FAILURE.duration());
+            };
+            if longest_pause > 0 {
+                let longest = longest_pause.min(AFTER_FAILURE.0);
+                tokio::time::sleep(Duration::from_millis(rand::random_range(longest / 2..=longest))).await;
             }
+            setbacks += 1;
             self.catch_up().await;
         }
     }
 
-    /// A failed read is not reported here: the commit that follows checks the same streams.
+    /// A failed read is not reported here: the turn that follows reads or checks the same streams.
     async fn catch_up(&mut self) {
         let Worker { engine, tenant } = self.worker;
-        let _ = engine.refresh(&mut self.run).await;
+        if let Ok(Some(newer)) = engine.newer(&self.run).await {
+            (self.run, self.marker_is_early) = (newer, false);
+        }
         let _ = engine.refresh_catalog(tenant).await;
     }
 
-    async fn turn(&mut self) -> Result<Option<Timestamp>> {
+    /// Returns when the run is due, or `None` if a guard moved as it committed and it must turn again.
+    async fn turn(&mut self) -> Result<Option<Option<Timestamp>>> {
         let Worker { engine, tenant } = self.worker;
+        let _in_line =
+            if costs_money(&self.run.get()?.plan) { Some(tenant.spending.lock().await) } else { None };
+        if !engine.store.checks_cheaply() {
+            engine.refresh_catalog(tenant).await?;
+        }
+        let mut tx = Tx::begin(engine, tenant);
+        let decision = self.decide(&mut tx).await?;
+        let (due, now) = (decision.due, tx.stamp.at);
+        let (after, dispatches) = tx.enact(&self.run, "advance", decision).await?;
+        let secrets = if dispatches.is_empty() { None } else { Some(tx.secrets().await?) };
+        let is_moving = after.get()?.calls_in_flight().next().is_some() || due.is_some_and(|due| due <= now);
+        if !(is_moving && self.marker_is_early) {
+            tx.mark(after.stream(), if is_moving { Some(now) } else { due });
+        }
+        let unchecked = tx.commit().await?;
+
+        self.has_committed |= after.chain.len > self.run.chain.len;
+        (self.run, self.marker_is_early) = (after, is_moving);
+        self.heard.clear();
+        let run = self.run.get()?;
+        self.sent.retain(|sent| run.calls_in_flight().any(|flying| flying == (&sent.0, sent.1)));
+        if let Some(secrets) = secrets {
+            self.send(dispatches, &secrets, unchecked.is_empty()).await?;
+        } else if !is_moving && due.is_some() && !self.still_holds(&unchecked).await {
+            // The marker just written may have buried the one that a vote or a lifted stop had set.
+            return Ok(None);
+        }
+        Ok(self.heard.is_empty().then_some(due))
+    }
+
+    async fn decide(&self, tx: &mut Tx<'_>) -> Result<Decision> {
         let run = self.run.get()?;
         let plan = &run.plan;
-        let _in_line = if costs_money(plan) { Some(tenant.spending.lock().await) } else { None };
-        let mut tx = Tx::begin(engine, tenant);
-
         let files = if pins_files(plan) {
             files::of_targets(plan.targets.keys(), &tx.catalog).await
         } else {
@@ -92,13 +157,13 @@ impl Driver<'_> {
         } else {
             Box::pin(tx.guard_meters(plan)).await?
         };
-        let (mut approvals, mut look_again) = (BTreeMap::new(), None);
+        let (mut approvals, mut look_again) = (BTreeMap::new(), Timestamp::NEVER);
         for id in run.awaited_approvals() {
             match tx.guard_approval(id).await.and_then(Loaded::into_state) {
                 Ok(approval) => drop(approvals.insert(id, approval)),
                 Err(error) => {
                     tracing::warn!(approval = %id, %error, "its gate keeps waiting");
-                    look_again = Some(tx.stamp.at + AFTER_FAILURE);
+                    look_again = tx.stamp.at + AFTER_FAILURE;
                 }
             }
         }
@@ -113,37 +178,57 @@ impl Driver<'_> {
         };
         let reports: Vec<Report> = self.heard.iter().cloned().chain(orphans.map(lost)).collect();
 
-        let may_call = !*self.shift.draining.borrow();
+        let calls_end_by = match self.invocation {
+            // While a call keeps this invocation alive, other branches may as well go on in it.
+            Some(Invocation { steps: 0, .. }) if self.sent.len() <= self.heard.len() => Timestamp(0),
+            Some(invocation) => invocation.calls_end_by,
+            None if *self.shift.draining.borrow() => Timestamp(0),
+            None => Timestamp::NEVER,
+        };
+        let (tenant, platform) = (&tx.tenant.name, tx.engine.platform());
         let world = World {
-            tenant: &tenant.name,
+            tenant,
             catalog: &tx.catalog,
             files: &files,
             approvals: &approvals,
             meters: &meters,
-            may_call,
+            platform,
+            calls_end_by,
         };
         let decision = run.advance(tx.stamp, &reports, &world);
-        let due = decision.due.map(|due| look_again.map_or(due, |sooner| due.min(sooner)));
-        let (after, dispatches) = tx.enact(&self.run, "advance", decision).await?;
-        let secrets = if dispatches.is_empty() { None } else { Some(tx.secrets().await?) };
+        Ok(Decision { due: decision.due.map(|due| due.min(look_again)), ..decision })
+    }
 
-        let is_calling = after.get()?.calls_in_flight().next().is_some();
-        if !(is_calling && self.marker_is_early) {
-            tx.mark(after.stream(), if is_calling { Some(tx.stamp.at) } else { due });
-        }
-        tx.commit().await?;
-
-        (self.run, self.marker_is_early) = (after, is_calling);
-        self.heard.clear();
+    /// If the commit did not check the catalog, it is read now, and a call that it no longer allows is withdrawn.
+    async fn send(
+        &mut self,
+        dispatches: Vec<Dispatch>,
+        secrets: &Arc<Secrets>,
+        was_checked: bool,
+    ) -> Result<()> {
+        let Worker { engine, tenant } = self.worker;
+        let reread = if was_checked { None } else { Some(engine.refresh_catalog(tenant).await) };
         let run = self.run.get()?;
-        self.sent.retain(|sent| run.calls_in_flight().any(|flying| flying == (&sent.0, sent.1)));
-        for (dispatch, secrets) in dispatches.into_iter().zip(secrets.iter().cycle().cloned()) {
+        for dispatch in dispatches {
             self.sent.push((dispatch.call.clone(), dispatch.attempt));
+            if reread.as_ref().is_some_and(|catalog| {
+                !catalog.as_ref().is_ok_and(|catalog| run.may_still_send(&dispatch, catalog))
+            }) {
+                self.heard.push(Report {
+                    call: dispatch.call,
+                    attempt: dispatch.attempt,
+                    outcome: Outcome::Withdrawn,
+                });
+                continue;
+            }
+            let (engine, tenant, plan, secrets) =
+                (engine.clone(), tenant.name.clone(), run.plan.clone(), secrets.clone());
             let call = Call {
-                engine: engine.clone(),
-                tenant: tenant.name.clone(),
+                engine,
+                tenant,
                 run: run.id(),
-                plan: run.plan.clone(),
+                run_created_at: run.created_at,
+                plan,
                 secrets,
                 dispatch,
             };
@@ -152,19 +237,37 @@ impl Driver<'_> {
                 (call.dispatch.call, call.dispatch.attempt, sent)
             });
         }
-        Ok(due)
+        if let Some(invocation) = &mut self.invocation {
+            invocation.steps = invocation.steps.saturating_sub(1);
+        }
+        Ok(())
+    }
+
+    async fn still_holds(&self, checks: &[(StreamId, u64)]) -> bool {
+        for (stream, seq) in checks {
+            let newer = self.worker.engine.store.read(stream, Span::From { seq: *seq, limit: 1 }).await;
+            if !newer.is_ok_and(|newer| newer.commits.is_empty()) {
+                return false;
+            }
+        }
+        true
     }
 
     async fn wait(&mut self, due: Option<Timestamp>) {
-        let until_due = self.worker.engine.now().until(due.unwrap_or(Timestamp::NEVER)).duration();
-        let is_resting = self.sent.is_empty();
-        // While draining, a call that is held back is due at once, and must not make this spin.
-        let has_timer = due.is_some() && !*self.shift.draining.borrow();
+        let (now, is_resting) = (self.worker.engine.now(), self.sent.is_empty());
+        let alarm = match self.invocation {
+            Some(invocation) if is_resting => {
+                Some(due.unwrap_or(Timestamp::NEVER).min(invocation.calls_end_by))
+            }
+            // A call that is held back is due at once, and must not make this spin while another ends.
+            Some(_) => due.map(|due| if due <= now { now + AFTER_FAILURE } else { due }),
+            None => due.filter(|_| !*self.shift.draining.borrow()),
+        };
         let mut ended = tokio::select! {
             biased;
             Some(ended) = self.listening.join_next() => Some(ended),
             () = self.shift.signal.notified() => return self.catch_up().await,
-            () = tokio::time::sleep(until_due), if has_timer => None,
+            () = tokio::time::sleep(now.until(alarm.unwrap_or(now)).duration()), if alarm.is_some() => None,
             () = async { drop(self.shift.draining.wait_for(|draining| *draining).await) }, if is_resting => None,
         };
         while let Some(result) = ended {

@@ -1,6 +1,9 @@
 //! The worker's side of the engine: given a stream that is due, do what it is due for.
 
 mod driver;
+mod serverless;
+
+pub use serverless::{Invocation, sweep};
 
 use crate::Engine;
 use crate::engine::TenantCache;
@@ -36,26 +39,33 @@ impl Engine {
     /// Works on a stream until it has to wait, and returns when it is due next. Its marker says the same,
     /// or earlier.
     pub async fn work(&self, stream: &StreamId, shift: Shift) -> Option<Timestamp> {
-        let work = async {
-            let (tenant, kind, _) = stream.parts()?;
-            let worker = Worker { engine: self.clone(), tenant: self.existing_tenant(&tenant).await? };
-            match kind {
-                Kind::Run => driver::drive(&worker, stream, shift).await,
-                Kind::Approval => Box::pin(worker.expire(stream)).await,
-                Kind::Catalog => Box::pin(worker.revisit_open_runs(stream)).await.map(|()| None),
-                _ => Err(Error::corrupt("such a stream is never due")),
-            }
-        };
-        work.await.unwrap_or_else(|error| {
+        self.try_work(stream, shift, None).await.unwrap_or_else(|error| {
             tracing::warn!(%stream, %error, "will try again");
             Some(self.now() + AFTER_FAILURE)
         })
+    }
+
+    async fn try_work(
+        &self,
+        stream: &StreamId,
+        shift: Shift,
+        invocation: Option<Invocation>,
+    ) -> Result<Option<Timestamp>> {
+        let (tenant, kind, _) = stream.parts()?;
+        let worker = Worker { engine: self.clone(), tenant: self.existing_tenant(&tenant).await? };
+        match kind {
+            Kind::Run => driver::drive(&worker, stream, shift, invocation).await,
+            Kind::Approval => Box::pin(worker.expire(stream)).await,
+            Kind::Catalog => Box::pin(worker.revisit_open_runs(stream)).await.map(|()| None),
+            _ => Err(Error::corrupt("such a stream is never due")),
+        }
     }
 }
 
 impl Worker {
     /// Records an expiry, so that subscribers hear of it. Readers never depend on this.
     async fn expire(&self, stream: &StreamId) -> Result<Option<Timestamp>> {
+        self.engine.refresh_catalog(&self.tenant).await?;
         Ok(transact!(self, |tx| {
             let loaded = self.engine.load::<Approval>(stream.clone()).await?;
             let approval = loaded.get()?;

@@ -171,7 +171,13 @@ impl Client {
                     request.header("x-olivares-tenant", self.tenant.as_ref().map_or("", Tenant::as_str));
                 let response = http.request(request.body(Full::new(body)).map_err(invalid)?);
                 let exchange = async {
-                    let response = response.await?;
+                    let mut response = response.await?;
+                    // A reply too large for Lambda comes as a link, which must not be sent our token.
+                    if let (StatusCode::SEE_OTHER, Some(link)) =
+                        (response.status(), response.headers().get(header::LOCATION))
+                    {
+                        response = http.request(Request::get(link.as_bytes()).body(Full::default())?).await?;
+                    }
                     anyhow::Ok((response.status(), response.collect().await?.to_bytes()))
                 };
                 let outcome = tokio::time::timeout(PATIENCE, exchange)

@@ -1,0 +1,28 @@
+//! The Lambda handlers. They share one executable, and `COUNTERSIGN_HANDLER` says which one a function is.
+
+mod api;
+mod enrol;
+mod step;
+mod sweep;
+
+use countersign_aws::Deployment;
+use countersign_core::{Millis, Timestamp};
+use lambda_runtime::{Context, Error};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), Error> {
+    tracing_subscriber::fmt().without_time().with_target(false).with_max_level(tracing::Level::WARN).init();
+    let deployment = Deployment::from_environment().await?;
+    match std::env::var("COUNTERSIGN_HANDLER").unwrap_or_default().as_str() {
+        "api" => api::serve(&deployment).await,
+        "enrol" => enrol::serve(&deployment.engine().await?).await,
+        "step" => step::serve(&deployment.engine().await?).await,
+        "sweep" => sweep::serve(&deployment).await,
+        _ => Err("COUNTERSIGN_HANDLER must be api, enrol, step or sweep".into()),
+    }
+}
+
+/// This long before the invocation is cut off.
+fn before_deadline(context: &Context, margin: Millis) -> Timestamp {
+    Timestamp(context.deadline.saturating_sub(margin.0) as i64)
+}
