@@ -1,1 +1,10 @@
 //! The `countersign` command, on a local store and against a server.
+
+mod authoring;
+mod commands;
+mod desk;
+mod endings;
+mod output;
+mod release_train;
+mod serving;
+mod store;
