@@ -217,3 +217,6 @@ fn replace<T: Item>(
     let removals = dropped.map(|(id, _)| catalog.remove::<T>(actor, id));
     removals.chain(changed.map(|(id, item)| catalog.put(actor, id, item))).collect()
 }
+
+#[cfg(test)]
+mod tests;
