@@ -38,6 +38,8 @@ pub struct Stop {
     pub scope_ref: Option<String>,
     pub status: StopStatus,
     pub reason: String,
+    /// Set if its scope named no action when it was engaged.
+    pub warning: Option<String>,
     pub source: String,
     pub engaged_by: Actor,
     pub engaged_at: Timestamp,
@@ -72,6 +74,10 @@ impl Stop {
         }
         Ok(Self {
             id: stamp.id.derive("stop", 0).to_string(),
+            warning: scope_ref
+                .as_ref()
+                .filter(|name| !catalog.actions.contains_key(*name))
+                .map(|name| format!("the estate has no action `{name}`, so this stops nothing")),
             scope_kind: request.scope_kind,
             scope_ref,
             status: StopStatus::Active,

@@ -23,6 +23,15 @@ pub struct Estate {
     pub routes: BTreeMap<String, String>,
 }
 
+/// What becomes of the actions, schedules and routes that an estate does not name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Others {
+    #[default]
+    Remove,
+    Keep,
+}
+
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Action {
@@ -158,6 +167,34 @@ pub fn webhook_url(text: &str) -> Result<String, String> {
 }
 
 impl Estate {
+    pub fn of(catalog: &Catalog) -> Self {
+        let (schedules, routes) = (catalog.schedules.values(), catalog.routes.values());
+        Self {
+            actions: catalog
+                .actions
+                .iter()
+                .map(|(name, action)| (name.clone(), Action::clone(action)))
+                .collect(),
+            schedules: schedules
+                .filter(|it| it.from_estate)
+                .map(|it| (it.id.clone(), it.spec.subject_ref.clone()))
+                .collect(),
+            routes: routes
+                .filter(|it| it.from_estate)
+                .map(|it| (it.id.clone(), it.spec.destination.clone()))
+                .collect(),
+        }
+    }
+
+    /// What the catalog's estate becomes when this one is applied.
+    pub fn applied_to(&self, catalog: &Catalog, others: Others) -> Self {
+        let mut result = if others == Others::Keep { Self::of(catalog) } else { Self::default() };
+        result.actions.extend(self.actions.clone());
+        result.schedules.extend(self.schedules.clone());
+        result.routes.extend(self.routes.clone());
+        result
+    }
+
     /// The catalog as it would be with this estate applied.
     pub fn laid_over(&self, catalog: &Catalog) -> Result<Catalog> {
         let mut result = catalog.clone();

@@ -88,6 +88,7 @@ fn action(node: &Node, disk: Option<&Disk>) -> Option<Action> {
         "command",
         "env",
         "pins",
+        "unpinned",
         "timeout",
         "idempotent",
         "attempts",
@@ -98,7 +99,8 @@ fn action(node: &Node, disk: Option<&Disk>) -> Option<Action> {
     ])?;
     let call = match (fields.get("http"), fields.get("command")) {
         (Some(http_node), None) => {
-            for stray in [fields.get("env"), fields.get("pins")].into_iter().flatten() {
+            for stray in [fields.get("env"), fields.get("pins"), fields.get("unpinned")].into_iter().flatten()
+            {
                 stray.refuse::<()>("this is only for a command", "remove it");
             }
             http(&http_node).map(Transport::Http)
@@ -229,9 +231,13 @@ fn command(node: &Node, fields: &Fields, disk: Option<&Disk>) -> Option<Command>
         return node
             .refuse("the command is empty", "write the program and its arguments, like `[./pack.sh]`");
     };
-    // An interpreter's script is an argument, so unless told otherwise every argument that is a file is pinned.
-    let mut pins =
-        listed.unwrap_or_else(|| arguments.iter().filter(|word| (disk.is_file)(word)).cloned().collect());
+    // An interpreter's script is an argument, so every argument that is a file is pinned unless it is exempted.
+    let exempt =
+        fields.get("unpinned").and_then(|list| list.each(|item| item.name(LONG_TEXT))).unwrap_or_default();
+    let mut pins = listed.unwrap_or_default();
+    pins.extend(
+        arguments.iter().filter(|word| !exempt.contains(&word.as_str()) && (disk.is_file)(word)).cloned(),
+    );
     if program.contains('/') {
         pins.push(existing(node, program)?);
     }

@@ -93,6 +93,8 @@ fn a_command_pins_its_program_and_the_files_that_it_is_given() {
     for (fields, pins) in [
         ("command: [./pack.sh, now]", &["./pack.sh"][..]),
         ("command: [sh, pack.sh]", &["pack.sh"]),
+        ("command: [sh, ./pack.sh], pins: [lib.sh]", &["./pack.sh", "lib.sh"]),
+        ("command: [./pack.sh, lib.sh], unpinned: [lib.sh]", &["./pack.sh"]),
         ("command: [./pack.sh], pins: [lib.sh]", &["./pack.sh", "lib.sh"]),
     ] {
         let Transport::Command(command) = action(fields).unwrap().call else { panic!("{fields}") };

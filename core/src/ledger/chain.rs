@@ -120,7 +120,7 @@ impl Chain {
                 });
             }
         };
-        if seq == self.len && header.prev != self.head {
+        if seq < self.len || seq == self.len && header.prev != self.head {
             return Err(fault(&"it does not follow the commit before it"));
         }
         let hash = self.hash(seq, &commit.header);

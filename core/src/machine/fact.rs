@@ -107,6 +107,7 @@ impl Transition {
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
+    #[serde(rename = "run")]
     pub id: RunId,
     pub plan_hash: Hash,
     pub approval_ref: Option<ApprovalId>,

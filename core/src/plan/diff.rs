@@ -43,7 +43,9 @@ fn compare(
             for key in old.keys().chain(new.keys().filter(|key| !old.contains_key(*key))) {
                 let inner = match key.as_str() {
                     // These only group other fields.
-                    "via" | "spec" | "call" | "config" if with_values => path.to_owned(),
+                    "via" | "schedule" | "route" | "spec" | "call" | "config" if with_values => {
+                        path.to_owned()
+                    }
                     _ if path.is_empty() => key.clone(),
                     _ => format!("{path}{}{key}", if with_values { " " } else { "." }),
                 };

@@ -12,6 +12,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use std::cell::RefCell;
 
+/// The JSON library passes numbers and raw text to itself as maps with such keys. A user's map with one
+/// would be hashed as one thing and read back as another.
+const RESERVED_KEYS: &str = "$serde_json::private::";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Problem {
@@ -70,14 +74,13 @@ pub struct Document {
 }
 
 impl Document {
-    /// Parses a file. JSON is YAML, so this reads both.
     pub fn yaml(text: &str) -> Result<Self> {
         let text = checked(text)?;
         let (value, problems) = yaml::parse(text).map_err(|problem| refusal(vec![*problem]))?;
         Ok(Self { text: text.to_owned(), value, problems })
     }
 
-    /// Parses a request body. An empty one is `{}`.
+    /// Empty text is `{}`.
     pub fn json(text: &str) -> Result<Self> {
         let text = checked(text)?;
         let value =
@@ -85,7 +88,11 @@ impl Document {
                 let hint = "send one JSON value, with each key once";
                 let mut problem =
                     Diagnostic::new(Problem::Syntax, "", format!("invalid JSON: {cause}"), hint);
-                (problem.line, problem.column) = (cause.line(), cause.column().max(1));
+                let line_start: usize =
+                    text.split_inclusive('\n').take(cause.line().saturating_sub(1)).map(str::len).sum();
+                let at = text.floor_char_boundary(line_start + cause.column().saturating_sub(1));
+                (problem.line, problem.column, problem.span) =
+                    (cause.line(), text[line_start..at].chars().count() + 1, at..text.ceil_char_boundary(at + 1));
                 refusal(vec![problem])
             })?;
         Ok(Self { text: text.to_owned(), value, problems: Vec::new() })

@@ -1,5 +1,6 @@
-//! JSON without the two things that a plain parse lets through: repeated keys and deep nesting.
+//! JSON without what a plain parse lets through: repeated keys, reserved keys and deep nesting.
 
+use super::RESERVED_KEYS;
 use crate::limits;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use std::collections::HashSet;
@@ -53,14 +54,38 @@ impl<'de> Visitor<'de> for Strict {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
-        let inner = self.deeper()?;
-        let mut seen = HashSet::new();
+        let (mut seen, mut inner) = (HashSet::new(), self.deeper());
         while let Some(key) = entries.next_key::<String>()? {
+            if key.starts_with(RESERVED_KEYS) {
+                return entries.next_value_seed(Digits);
+            }
             if let Some(key) = seen.replace(key) {
                 return Err(A::Error::custom(format!("the key `{key}` appears twice")));
             }
-            entries.next_value_seed(inner)?;
+            inner = Ok(inner?);
+            entries.next_value_seed(Self { depth: self.depth + 1 })?;
         }
-        Ok(())
+        inner.map(drop)
     }
+}
+
+/// Accepts the owned text by which the parser passes a number's digits, and nothing that was typed.
+struct Digits;
+
+impl<'de> DeserializeSeed<'de> for Digits {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<(), D::Error> {
+        from.deserialize_any(self)
+    }
+}
+
+impl Visitor<'_> for Digits {
+    type Value = ();
+
+    fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "no key that starts with `{RESERVED_KEYS}`")
+    }
+
+    accept!(visit_string(String));
 }

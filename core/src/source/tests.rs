@@ -46,9 +46,13 @@ fn trap_numbers_keep_their_digits() {
 }
 
 #[test]
-fn a_number_with_an_exponent_stays_as_typed() {
-    let typed = ["1e3", "12E45", "1e+3", "1e-3"];
-    assert_eq!(typed.map(|number| yaml(number).to_string()), typed);
+fn a_number_with_an_exponent_stays_as_typed_or_is_refused() {
+    assert_eq!(["1e+3", "1e-3"].map(|number| yaml(number).to_string()), ["1e+3", "1e-3"]);
+    for ambiguous in ["a: 1e3", "a: 12E45"] {
+        let error = Document::yaml(ambiguous).unwrap_err();
+        assert!(error.problems[0].hint.contains("quotes"));
+        assert_eq!(places(error), [(Problem::BadValue, 1, 4)]);
+    }
 }
 
 #[test]
@@ -155,7 +159,7 @@ fn a_json_file_may_escape_a_character_as_a_surrogate_pair() {
 fn a_json_file_may_hold_any_character_that_json_allows() {
     let is_misread = |c: &char| {
         let value = json!({"text": format!("a {c} b")});
-        read_with(Document::yaml, &value.to_string()).ok() != Some(value)
+        read_with(Document::json, &value.to_string()).ok() != Some(value)
     };
     let unusual = ['\0', '\u{7f}', '\u{80}', '\u{85}', '\u{a0}', '\u{2028}', '\u{feff}', '\u{ffff}'];
     assert_eq!(unusual.into_iter().filter(is_misread).collect::<String>(), "");
@@ -166,8 +170,8 @@ fn a_json_file_may_hold_any_character_that_json_allows() {
 fn trap_a_key_that_the_json_library_reserves_never_turns_a_map_into_something_else() {
     for key in ["$serde_json::private::Number", "$serde_json::private::RawValue"] {
         let text = json!({key: "1"}).to_string();
-        for value in [Document::yaml, Document::json].iter().flat_map(|parser| read_with(*parser, &text)) {
-            assert_eq!(crate::Json::of(&value).parse::<Value>().unwrap().to_string(), text);
+        for parser in [Document::yaml, Document::json] {
+            assert_eq!(parser(&text).unwrap_err().code, Code::Invalid);
         }
     }
 }

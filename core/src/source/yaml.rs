@@ -143,14 +143,15 @@ impl<'a, I: Iterator<Item = Result<Located<'a>, granit_parser::ScanError>>> Buil
             place.get_or_insert(Place { key, value: span, is_scalar });
         }
         let (bytes_before, deepest_before) = (self.bytes, std::mem::take(&mut self.deepest));
-        self.reach(depth, span)?;
+        let is_container = matches!(event, Event::SequenceStart { .. } | Event::MappingStart { .. });
+        self.reach(depth + usize::from(is_container), span)?;
         self.bytes += size_of::<Value>();
         let (value, anchor, tag) = match event {
             Event::Alias { anchor_id, .. } => (self.copy(anchor_id, span, depth)?, 0, None),
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 self.bytes += value.len();
                 let is_text = tag.as_ref().is_some_and(|tag| tag.core_suffix() == Some("str"));
-                let value = if is_text || !is_plain(style) { value.into() } else { plain(&value) };
+                let value = if is_text || !is_plain(style) { value.into() } else { plain(&value, span)? };
                 (value, anchor_id, tag.filter(|_| !is_text))
             }
             Event::SequenceStart { anchor_id, tag, .. } => (self.list(path, depth)?, anchor_id, tag),
@@ -172,7 +173,7 @@ impl<'a, I: Iterator<Item = Result<Located<'a>, granit_parser::ScanError>>> Buil
 
     fn reach(&mut self, depth: usize, span: Span) -> Parsed<()> {
         self.deepest = self.deepest.max(depth);
-        if depth >= limits::NESTING {
+        if depth > limits::NESTING {
             let message = format!("nested deeper than {} levels", limits::NESTING);
             return Err(problem_at(Problem::OverLimit, span, message, "flatten the value"));
         }
@@ -230,6 +231,14 @@ impl<'a, I: Iterator<Item = Result<Located<'a>, granit_parser::ScanError>>> Buil
                     return Err(problem_at(Problem::Syntax, span, "a key must be text", hint));
                 }
             };
+            if key.starts_with(super::RESERVED_KEYS) {
+                return Err(problem_at(
+                    Problem::BadValue,
+                    key_span,
+                    format!("the key `{key}` is reserved"),
+                    "rename it",
+                ));
+            }
             self.bytes += key.len();
             let next = self.next()?;
             let value = self.value(next, Some(key_span), &self.path_to(path, &key), depth + 1)?;
@@ -269,11 +278,24 @@ fn is_plain(style: ScalarStyle) -> bool {
     matches!(style, ScalarStyle::Plain { .. })
 }
 
-fn plain(text: &str) -> Value {
-    match text {
+fn plain(text: &str, span: Span) -> Parsed<Value> {
+    Ok(match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "true" | "True" | "TRUE" => Value::Bool(true),
         "false" | "False" | "FALSE" => Value::Bool(false),
-        _ => text.parse().map_or_else(|_| text.into(), Value::Number),
-    }
+        _ => match text.parse::<serde_json::Number>() {
+            Ok(number) if number.as_str() == text => Value::Number(number),
+            // `12e45` may well be a commit's id, and as a number it would not be sent as typed.
+            Ok(number) => {
+                let hint = format!("put it in quotes if it is text, or write `{number}`");
+                return Err(problem_at(
+                    Problem::BadValue,
+                    span,
+                    format!("`{text}` could be text or a number"),
+                    &hint,
+                ));
+            }
+            Err(_) => text.into(),
+        },
+    })
 }

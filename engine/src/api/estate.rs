@@ -5,7 +5,7 @@ use super::page::{Page, Paging};
 use crate::tx::transact;
 use countersign_core::access::Tier;
 use countersign_core::catalog::{EditKind, SecretInfo};
-use countersign_core::estate::{Action, Estate};
+use countersign_core::estate::{Action, Estate, Others};
 use countersign_core::{Error, Result, limits};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -34,31 +34,15 @@ impl SecretValue {
 
 impl Context {
     pub fn estate(&self) -> Estate {
-        let catalog = self.catalog();
-        let (schedules, routes) = (catalog.schedules.values(), catalog.routes.values());
-        Estate {
-            actions: catalog
-                .actions
-                .iter()
-                .map(|(name, action)| (name.clone(), Action::clone(action)))
-                .collect(),
-            schedules: schedules
-                .filter(|it| it.from_estate)
-                .map(|it| (it.id.clone(), it.spec.subject_ref.clone()))
-                .collect(),
-            routes: routes
-                .filter(|it| it.from_estate)
-                .map(|it| (it.id.clone(), it.spec.destination.clone()))
-                .collect(),
-        }
+        Estate::of(&self.catalog())
     }
 
-    /// Replaces the whole estate.
-    pub async fn apply_estate(&self, estate: &Estate) -> Result<Applied> {
+    pub async fn apply_estate(&self, estate: &Estate, others: Others) -> Result<Applied> {
         self.caller.require(Tier::Owner)?;
         let before = self.estate();
         let edits = transact!(self, |tx| {
-            let edits = estate.edits(&tx.catalog, &self.caller.actor, tx.stamp.at)?;
+            let edits =
+                estate.applied_to(&tx.catalog, others).edits(&tx.catalog, &self.caller.actor, tx.stamp.at)?;
             tx.edit_catalog(&edits)?;
             edits
         });

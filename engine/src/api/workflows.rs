@@ -213,17 +213,19 @@ impl Context {
     /// The dry run of a definition that is not stored. Its hash is the one that it will have once it is.
     pub async fn plan_definition(&self, request: &PlanRequest) -> Result<Preview> {
         let document = Document::json(Json::of(&request.definition).text())?;
-        preview(self.tenant(), &document, request.input.as_ref(), &self.catalog()).await
+        let (plan, enabled) =
+            plan_document(self.tenant(), &document, request.input.as_ref(), &self.catalog()).await?;
+        Ok(Preview { enabled, ..plan.preview(&self.catalog()) })
     }
 }
 
-/// Plans a graph or a task against a catalog, with no store.
-pub async fn preview(
+/// Plans a graph or a task against a catalog, with no store. Also says whether it is enabled.
+pub async fn plan_document(
     tenant: &Tenant,
     document: &Document,
     input: Option<&Value>,
     catalog: &Catalog,
-) -> Result<Preview> {
+) -> Result<(Plan, bool)> {
     let (subject, body, enabled) = if TaskDraft::is_task(document) {
         let draft = TaskDraft::read(document)?;
         (Subject::new(SubjectKind::Task, "", &draft.name), Body::Task(draft.program), true)
@@ -232,5 +234,5 @@ pub async fn preview(
         (Subject::new(SubjectKind::Workflow, "", &draft.name), Body::graph(&draft.steps), draft.enabled)
     };
     let plan = crate::actions::files::plan(tenant, subject, body, catalog).await.with_input(input);
-    Ok(Preview { enabled, ..plan.preview(catalog) })
+    Ok((plan, enabled))
 }

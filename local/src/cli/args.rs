@@ -140,7 +140,7 @@ pub enum Command {
 pub struct Definition {
     /// A graph or a task, in YAML or JSON
     pub file: PathBuf,
-    /// The estate; `run` makes it the store's
+    /// An estate to add to the store's
     #[arg(long, value_name = "FILE")]
     pub estate: Option<PathBuf>,
     /// JSON, or @FILE

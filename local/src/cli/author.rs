@@ -8,13 +8,14 @@ use super::files::{FileKind, SourceFile, json_option};
 use super::output::{Output, print_json, word};
 use axum::http::Method;
 use countersign_core::catalog::Catalog;
-use countersign_core::estate::Estate;
+use countersign_core::estate::{Estate, Others};
 use countersign_core::graph::Draft;
 use countersign_core::plan::Preview;
 use countersign_core::task::Task;
 use countersign_core::workflow::Workflow;
 use countersign_core::{Code, Error};
 use countersign_engine::api::estate::Applied;
+use countersign_engine::api::workflows::plan_document;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
@@ -55,13 +56,16 @@ pub fn check(paths: &[PathBuf], estate: Option<PathBuf>, out: Output) -> Exit {
 }
 
 /// A local store's catalog as it would be under this estate. Nothing is created or written.
-pub async fn local_catalog(global: &Global, estate: Option<&Estate>) -> Result<Catalog> {
+pub async fn local_catalog(global: &Global, estate: Option<&Estate>, others: Others) -> Result<Catalog> {
     let stored = match global.data_dir().exists() {
         true => Client::connect(global, true).await?.terminal().await?.map(|context| context.catalog_copy()),
         false => None,
     };
     let stored = stored.unwrap_or_default();
-    Ok(estate.map(|estate| estate.laid_over(&stored)).transpose()?.unwrap_or(stored))
+    Ok(estate
+        .map(|estate| estate.applied_to(&stored, others).laid_over(&stored))
+        .transpose()?
+        .unwrap_or(stored))
 }
 
 pub async fn plan(definition: &Definition, global: &Global, out: Output) -> Result<()> {
@@ -79,10 +83,12 @@ pub async fn plan(definition: &Definition, global: &Global, out: Output) -> Resu
         }
         (Place::Local(_), estate) => {
             let estate = estate.as_deref().map(|path| SourceFile::read(path)?.estate()).transpose()?;
-            let (catalog, tenant) =
-                (local_catalog(global, estate.as_ref()).await?, global.tenant.clone().unwrap_or_default());
-            countersign_engine::api::workflows::preview(&tenant, &file.document, input.as_ref(), &catalog)
-                .await?
+            let (catalog, tenant) = (
+                local_catalog(global, estate.as_ref(), Others::Keep).await?,
+                global.tenant.clone().unwrap_or_default(),
+            );
+            let (plan, enabled) = plan_document(&tenant, &file.document, input.as_ref(), &catalog).await?;
+            Preview { enabled, ..plan.preview(&catalog) }
         }
     };
     out.result(&preview, |preview| out.plan(preview));
@@ -108,7 +114,12 @@ pub fn eval(expression: &str, names: Option<&str>, out: Output) -> Result<Exit> 
 }
 
 /// Checks files together, so that one bad file leaves the store as it was, or not yet there.
-pub async fn check_together(files: &[&SourceFile], global: &Global) -> Result<()> {
+/// Returns the catalog that a local store would have.
+pub async fn check_together(
+    files: &[&SourceFile],
+    others: Others,
+    global: &Global,
+) -> Result<Option<Catalog>> {
     let (estates, definitions): (Vec<&SourceFile>, Vec<_>) =
         files.iter().partition(|file| file.kind() == FileKind::Estate);
     let estate = match estates[..] {
@@ -122,21 +133,22 @@ pub async fn check_together(files: &[&SourceFile], global: &Global) -> Result<()
         }
     };
     let catalog = match global.place() {
-        Place::Local(_) => Some(local_catalog(global, estate.as_ref()).await?),
+        Place::Local(_) => Some(local_catalog(global, estate.as_ref(), others).await?),
         Place::Server(_) => None,
     };
-    definitions.into_iter().try_for_each(|file| file.check(catalog.as_ref()))
+    definitions.into_iter().try_for_each(|file| file.check(catalog.as_ref()))?;
+    Ok(catalog)
 }
 
 pub async fn apply(paths: &[PathBuf], global: &Global, out: Output) -> Result<()> {
     let mut files = paths.iter().map(|path| SourceFile::read(path)).collect::<Result<Vec<_>>>()?;
     files.sort_by_key(SourceFile::kind);
-    check_together(&files.iter().collect::<Vec<_>>(), global).await?;
+    check_together(&files.iter().collect::<Vec<_>>(), Others::Remove, global).await?;
     let client = Client::connect(global, true).await?;
     let mut stored = Vec::new();
     for file in &files {
         let (id, result) = match file.kind() {
-            FileKind::Estate => (None, json!(store_estate(&client, file, out).await?)),
+            FileKind::Estate => (None, json!(store_estate(&client, file, Others::Remove, out).await?)),
             FileKind::Graph => store_graph(&client, file).await.map(|it| (Some(it.id.clone()), json!(it)))?,
             FileKind::Task => store_task(&client, file).await.map(|it| (Some(it.id.clone()), json!(it)))?,
         };
@@ -148,12 +160,17 @@ pub async fn apply(paths: &[PathBuf], global: &Global, out: Output) -> Result<()
 }
 
 /// Only a local store takes commands, since they name files on this disk.
-pub async fn store_estate(client: &Client, file: &SourceFile, out: Output) -> Result<Applied> {
+pub async fn store_estate(
+    client: &Client,
+    file: &SourceFile,
+    others: Others,
+    out: Output,
+) -> Result<Applied> {
     let estate = file.estate()?;
     let applied: Applied = match client.terminal().await? {
-        Some(context) => context.apply_estate(&estate).await?,
+        Some(context) => context.apply_estate(&estate, others).await?,
         None => client
-            .send(Method::PUT, "/v1/m/estate", &file.document.value)
+            .send(Method::PUT, &format!("/v1/m/estate?others={}", word(others)), &file.document.value)
             .await
             .map_err(|failure| file.blame(failure))?,
     };

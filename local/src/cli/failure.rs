@@ -65,6 +65,8 @@ fn annotate(path: &str, text: &str, problem: &countersign_core::source::Diagnost
     let line_start = text[..start].rfind(['\n', '\r']).map_or(0, |at| at + 1);
     let line = text[line_start..].split(['\n', '\r']).next().unwrap_or_default();
     let span = start - line_start..line.floor_char_boundary(problem.span.end.max(start) - line_start);
+    // The renderer shows other control codes as symbols. These take two bytes, as does their stand-in.
+    let line = line.replace(|c| ('\u{80}'..='\u{9f}').contains(&c), "¿");
     let snippet = Snippet::source(line)
         .line_start(problem.line)
         .path(path)

@@ -64,7 +64,11 @@ pub fn json_option(option: &str, argument: Option<&str>) -> Result<Option<serde_
 
 impl SourceFile {
     pub fn read(path: &Path) -> Result<Self> {
-        Ok(Self { path: path.into(), document: parse(path, Document::yaml)? })
+        let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+        Ok(Self {
+            path: path.into(),
+            document: parse(path, if is_json { Document::json } else { Document::yaml })?,
+        })
     }
 
     pub fn name(&self) -> String {

@@ -25,7 +25,14 @@ use output::Output;
 use std::process::ExitCode;
 
 pub fn main() -> ExitCode {
-    let Cli { global, command } = Cli::parse();
+    let Cli { global, command } = Cli::try_parse().unwrap_or_else(|misuse| {
+        if misuse.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
+            output::print_json(
+                &serde_json::json!({"error": countersign_core::Error::invalid(misuse.to_string())}),
+            );
+        }
+        misuse.exit()
+    });
     let out = Output { json: global.json };
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)

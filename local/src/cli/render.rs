@@ -13,6 +13,16 @@ fn or_blank(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
+/// A person's evidence is both a step's detail and its reference, and is shown once.
+fn unless_told<'a>(detail: &Option<String>, reference: &'a Option<String>) -> &'a Option<String> {
+    if detail.as_ref().zip(reference.as_ref()).is_some_and(|(detail, reference)| detail.ends_with(reference))
+    {
+        &None
+    } else {
+        reference
+    }
+}
+
 impl Output {
     pub fn plan(self, plan: &Preview) {
         self.say(format!(
@@ -63,7 +73,10 @@ impl Output {
             _ => None,
         };
         let notes: Vec<String> =
-            [progress, step.detail.clone(), until, step.dispatch_ref.clone()].into_iter().flatten().collect();
+            [progress, step.detail.clone(), until, unless_told(&step.detail, &step.dispatch_ref).clone()]
+                .into_iter()
+                .flatten()
+                .collect();
         self.say(
             format!("  {:width$}  {:16}  {}", step.r#ref, word(step.status), notes.join("; ")).trim_end(),
         );
@@ -125,8 +138,11 @@ impl Output {
 
     pub fn ledger(self, rows: &[Row]) {
         self.listing(&["AT", "OP", "STATUS", "STEP", "ACTOR", "RESULT"], rows, |row| {
-            let result: Vec<&str> =
-                [&row.result, &row.dispatch_ref].into_iter().flatten().map(String::as_str).collect();
+            let result: Vec<&str> = [&row.result, unless_told(&row.result, &row.dispatch_ref)]
+                .into_iter()
+                .flatten()
+                .map(String::as_str)
+                .collect();
             vec![
                 row.occurred_at.to_string(),
                 word(row.op),

@@ -10,6 +10,7 @@ use super::files::{FileKind, SourceFile, json_option};
 use super::output::Output;
 use super::signals;
 use countersign_core::approval::{ApprovalStatus, ApprovalView};
+use countersign_core::estate::Others;
 use countersign_core::ledger::GateStatus;
 use countersign_core::machine::RunView;
 use countersign_core::plan::Preview;
@@ -18,6 +19,7 @@ use countersign_core::{ApprovalId, Code, Error, Hash, RunId};
 use countersign_engine::api::access::Identity;
 use countersign_engine::api::page::Page;
 use countersign_engine::api::start::Phase;
+use countersign_engine::api::workflows::plan_document;
 use serde_json::{Value, json};
 
 pub async fn run(args: &RunArgs, global: &Global, out: Output) -> Result<Exit> {
@@ -28,17 +30,28 @@ pub async fn run(args: &RunArgs, global: &Global, out: Output) -> Result<Exit> {
     );
     let estate = definition.estate.as_deref().map(SourceFile::read).transpose()?;
     estate.iter().try_for_each(|estate| estate.estate().map(drop))?;
-    author::check_together(&estate.iter().chain([&file]).collect::<Vec<_>>(), global).await?;
+    // Other workflows may be running on this store, so the estate's file adds and changes, and removes nothing.
+    if let Some(catalog) =
+        author::check_together(&estate.iter().chain([&file]).collect::<Vec<_>>(), Others::Keep, global)
+            .await?
+    {
+        let (plan, _) = plan_document(
+            &global.tenant.clone().unwrap_or_default(),
+            &file.document,
+            input.as_ref(),
+            &catalog,
+        )
+        .await?;
+        plan.check_input()?;
+        plan.check_previewed(args.hash)?;
+    }
     let client = Client::connect(global, true).await?;
     if let Some(estate) = &estate {
-        author::store_estate(&client, estate, out).await?;
+        author::store_estate(&client, estate, Others::Keep, out).await?;
     }
     let plan = author::dry_run(&client, &file, input.as_ref()).await?;
     out.plan(&plan);
     out.say("");
-    if let Some(wanted) = args.hash.filter(|wanted| *wanted != plan.plan_hash) {
-        return Err(Error::conflict(format!("the plan's hash is not {wanted}")).into());
-    }
     let workflow =
         if file.kind() == FileKind::Graph { Some(author::store_graph(&client, &file).await?) } else { None };
     let (_presence, is_alone) = presence(&client, &plan)?;
@@ -46,7 +59,7 @@ pub async fn run(args: &RunArgs, global: &Global, out: Output) -> Result<Exit> {
         if is_alone && !args.new { unfinished_run(&client, &plan, workflow.as_ref()).await? } else { None };
 
     let mut attendant = Attendant::new(&client, out, args.attendance);
-    let request = json!({"input": input, "plan_hash": plan.plan_hash});
+    let request = json!({"input": input, "plan_hash": args.hash.unwrap_or(plan.plan_hash)});
     working(&client, out, async {
         match (unfinished, workflow) {
             (Some(run), _) => {

@@ -34,7 +34,7 @@ pub async fn serve(listen: &str, estate: Option<&Path>, global: &Global, out: Ou
     let client = Client::on(Host::open(&dir.0)?, global, true).await?;
     let (host, router) = client.local().expect("it was opened here");
     if let Some(estate) = &estate {
-        super::author::store_estate(&client, estate, out).await?;
+        super::author::store_estate(&client, estate, countersign_core::estate::Others::Remove, out).await?;
     }
     if !host.work()? {
         out.say("Another process is this store's worker; this one takes over when it ends.");

@@ -4,8 +4,14 @@ use crate::api::Api;
 use crate::request::{Call, Unread};
 use countersign_core::access::Tier::{Owner, Read};
 use countersign_core::access::TokenRequest;
-use countersign_core::estate::Estate;
+use countersign_core::estate::{Estate, Others};
 use countersign_engine::api::estate::SecretValue;
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Applying {
+    #[serde(default)]
+    others: Others,
+}
 
 pub(super) fn routes(api: &mut Api) {
     api.route("GET /identity", Read, 200, "Show who the caller is", |c: Call| async move {
@@ -17,9 +23,9 @@ pub(super) fn routes(api: &mut Api) {
         Owner,
         200,
         "Replace the estate with an estate file, as JSON",
-        |c: Call<Unread<serde_json::Value>>| async move {
+        |c: Call<Unread<serde_json::Value>, Applying>| async move {
             c.context.caller().require(Owner)?;
-            c.context.apply_estate(&Estate::read(&c.document, None)?).await
+            c.context.apply_estate(&Estate::read(&c.document, None)?, c.query.others).await
         },
     );
     api.route("GET /secrets", Owner, 200, "List the names of secrets", |c: Call| async move {
