@@ -200,7 +200,12 @@ impl Context {
             _ => tx.catalog.estate_stop(),
         };
         if let Some(stop) = stop {
-            return Ok(phase.refused(GateStatus::NoGate, stop.refusal()));
+            let offered = match phase.approval_ref {
+                Some(id) => self.get::<Approval>(id).await.ok(),
+                None => None,
+            };
+            let gate_status = offered.map_or(GateStatus::NoGate, |approval| approval.status(tx.stamp.at).into());
+            return Ok(phase.refused(gate_status, stop.refusal()));
         }
         if let Err(error) = plan.check_previewed(request.plan_hash) {
             return Ok(Answer::Error(error));

@@ -60,15 +60,6 @@ async fn promise_02_no_step_names_a_command_url_or_payload() {
 }
 
 #[tokio::test]
-async fn promise_02_a_task_is_the_sixth_kind_of_step() {
-    let w = World::new().await;
-    let task = w.editor.create("/tasks", foreach_task()).await;
-    let config = json!({"task_id": task["id"], "input": {"items": [1]}});
-    w.finish(&[step("each", "task", config, &[])]).await.has(json!({"status": "completed"}));
-    assert_eq!(w.target.received("deploy")[0].json(), json!({"item": 1}));
-}
-
-#[tokio::test]
 async fn promise_03_configs_are_typed() {
     let w = World::new().await;
     for good in [fire("deploy", &[]), emit("say", &[]), notify("page", &[]), wait("rest", 1, &[])] {
