@@ -1,0 +1,5 @@
+//! The machine by itself, in a simulated world.
+
+mod examples;
+mod properties;
+mod sim;
