@@ -7,5 +7,5 @@ build-Api build-Enrol build-Step build-Sweep:
 ifdef BOOTSTRAP
 	cp "$(BOOTSTRAP)" "$(ARTIFACTS_DIR)/bootstrap"
 else
-	cargo lambda build --release --x86-64 --locked --bin bootstrap --flatten bootstrap --lambda-dir "$(ARTIFACTS_DIR)"
+	cargo lambda build --profile lambda --x86-64 --locked --package countersign-functions --bin bootstrap --flatten bootstrap --lambda-dir "$(ARTIFACTS_DIR)"
 endif

@@ -7,9 +7,8 @@ use crate::streams::Loaded;
 use crate::watch::Watchers;
 use countersign_core::catalog::{Catalog, Vault};
 use countersign_core::ledger::{Key, Kind, StreamId};
-use countersign_core::machine::Run;
 use countersign_core::{Result, Tenant, Timestamp};
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, RwLock};
 
 #[derive(Clone)]
@@ -22,7 +21,7 @@ pub struct Shared {
     pub(crate) key: Key,
     pub(crate) http: HttpClient,
     pub(crate) watchers: Watchers,
-    pub(crate) long_runs: Mutex<VecDeque<Loaded<Run>>>,
+    pub(crate) recent: crate::recent::Recent,
     clock: Arc<dyn Clock>,
     tenants: RwLock<HashMap<Tenant, Arc<TenantCache>>>,
 }
@@ -65,8 +64,8 @@ impl std::ops::Deref for Engine {
 impl Engine {
     /// `key` seals every payload and secret, and must be kept outside the store.
     pub fn new(store: Arc<dyn Store>, queue: Arc<dyn Queue>, clock: Arc<dyn Clock>, key: Key) -> Self {
-        let (cloud, http, watchers, long_runs, tenants) = Default::default();
-        Self(Arc::new(Shared { store, queue, cloud, key, http, watchers, long_runs, clock, tenants }))
+        let (cloud, http, watchers, recent, tenants) = Default::default();
+        Self(Arc::new(Shared { store, queue, cloud, key, http, watchers, recent, clock, tenants }))
     }
 
     pub fn with_cloud(self, cloud: Arc<dyn Cloud>) -> Self {

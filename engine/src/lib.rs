@@ -8,6 +8,7 @@ pub mod ports;
 
 mod actions;
 mod engine;
+mod recent;
 mod secrets;
 mod streams;
 mod tx;

@@ -3,20 +3,18 @@
 use crate::Engine;
 use crate::ports::{Slice, Span};
 use countersign_core::ledger::{Chain, Fold, KeySeed, Opened, StreamId};
-use countersign_core::machine::Run;
 use countersign_core::{Error, Result};
 
 /// Commits asked for at once.
 const READ_AHEAD: usize = 512;
-/// The commits from which a run is worth keeping in memory, and how many such runs are kept.
-const LONG_RUN: u64 = 100;
-const LONG_RUNS_KEPT: usize = 8;
 
 /// A stream's state, and the end of its chain when it was read.
 #[derive(Clone, Debug)]
 pub(crate) struct Loaded<S> {
     pub chain: Chain,
     pub seed: KeySeed,
+    /// Of the payloads that went into `state`: a bound on the memory that it holds.
+    pub bytes: usize,
     /// `None` for a stream that does not exist yet.
     pub state: Option<S>,
 }
@@ -44,6 +42,7 @@ impl<S: Fold> Loaded<S> {
                     self.stream()
                 )));
             }
+            self.bytes = if S::SELF_CONTAINED { 0 } else { self.bytes } + commit.sealed.len();
             let opened = self.chain.open(commit)?;
             opened.entries.iter().try_for_each(|entry| S::apply(&mut self.state, opened.stamp, entry))?;
         }
@@ -62,39 +61,34 @@ impl Engine {
     }
 
     fn under_seed<S>(&self, stream: StreamId, seed: KeySeed) -> Loaded<S> {
-        Loaded { chain: Chain::new(stream, self.key.derive(seed.0)), seed, state: None }
+        Loaded { chain: Chain::new(stream, self.key.derive(seed.0)), seed, bytes: 0, state: None }
     }
 
+    /// A stream that was read or written lately is only caught up.
     pub(crate) async fn load<S: Fold>(&self, stream: StreamId) -> Result<Loaded<S>> {
+        let loaded = match self.recent.get::<S>(&stream) {
+            None => self.read_whole(stream).await?,
+            Some(known) => match self.newer(&known).await? {
+                None => return Ok(known),
+                Some(newer) => newer,
+            },
+        };
+        self.recent.put(&loaded);
+        Ok(loaded)
+    }
+
+    async fn read_whole<S: Fold>(&self, stream: StreamId) -> Result<Loaded<S>> {
         let Some(seed) = self.store.seed(&stream).await? else { return Ok(self.blank(stream)) };
         let loaded = self.under_seed(stream, seed);
         let slice = self.store.read(loaded.stream(), loaded.rest()).await?;
         self.fold_to_end(loaded, slice).await
     }
 
-    /// As `load`, but a long run that was read lately is only caught up, so that following it costs what it
-    /// has done since.
-    pub(crate) async fn load_run(&self, stream: StreamId) -> Result<Loaded<Run>> {
-        let long_runs = || self.long_runs.lock().expect("no panic under this lock");
-        let known = long_runs().iter().find(|run| *run.stream() == stream).cloned();
-        let run = match known {
-            Some(known) => self.newer(&known).await?.unwrap_or(known),
-            None => self.load(stream).await?,
-        };
-        if run.chain.len > LONG_RUN {
-            let mut kept = long_runs();
-            kept.retain(|other| other.stream() != run.stream());
-            kept.push_front(run.clone());
-            kept.truncate(LONG_RUNS_KEPT);
-        }
-        Ok(run)
-    }
-
     /// The same stream with what has been appended since, if anything has.
     pub(crate) async fn newer<S: Fold>(&self, known: &Loaded<S>) -> Result<Option<Loaded<S>>> {
         let slice = self.store.read(known.stream(), known.rest()).await?;
         match slice.commits.last() {
-            Some(_) if known.chain.len == 0 => self.load(known.stream().clone()).await.map(Some),
+            Some(_) if known.chain.len == 0 => self.read_whole(known.stream().clone()).await.map(Some),
             Some(last) if last.seq >= known.chain.len => {
                 self.fold_to_end(known.clone(), slice).await.map(Some)
             }

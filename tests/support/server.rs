@@ -17,6 +17,11 @@ pub fn countersign() -> Command {
     command
 }
 
+/// The same black-box tests run on another back end when this names a program that stands in for the binary.
+fn server_program() -> Command {
+    std::env::var_os("COUNTERSIGN_TEST_SERVER").map_or_else(countersign, Command::new)
+}
+
 pub struct Server {
     dir: tempfile::TempDir,
     url: Arc<RwLock<String>>,
@@ -42,7 +47,7 @@ impl Server {
     pub fn owner(&self, tenant: &str) -> Client {
         let arguments =
             ["token", "create", "root", "--tier", "owner", "--json", "--tenant", tenant, "--data"];
-        let output = countersign().args(arguments).arg(self.data()).output().unwrap();
+        let output = server_program().args(arguments).arg(self.data()).output().unwrap();
         let issued: Value = serde_json::from_slice(&output.stdout).unwrap();
         Client::new(self.url.clone(), issued["token"].as_str().unwrap(), tenant)
     }
@@ -61,7 +66,7 @@ impl Server {
         let arguments = ["serve", "--json", "--listen", "127.0.0.1:0", "--data"];
         let log =
             std::fs::File::options().append(true).create(true).open(self.data().join("server.log")).unwrap();
-        let mut process = countersign()
+        let mut process = server_program()
             .args(arguments)
             .arg(self.data())
             .stdout(Stdio::piped())

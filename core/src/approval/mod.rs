@@ -143,7 +143,9 @@ impl Approval {
     }
 
     pub fn status(&self, now: Timestamp) -> ApprovalStatus {
-        let can_expire = self.recorded == ApprovalStatus::Pending || self.is_unspent();
+        // A queued run starts by itself. Only a stop or an outage can delay it, and neither may fail it.
+        let can_expire =
+            self.recorded == ApprovalStatus::Pending || self.is_unspent() && self.terms.run().is_none();
         if can_expire && now >= self.terms.expires_at { ApprovalStatus::Expired } else { self.recorded }
     }
 

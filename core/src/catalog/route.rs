@@ -88,16 +88,18 @@ impl Route {
 
     /// The windows that sending this notice opens, each with the time for which it silences the route.
     fn quiet_windows(&self, notice: &Notice) -> Vec<(crate::Hash, Millis)> {
-        let same = [&self.id, &notice.event_type.to_string(), &notice.kind, &notice.subject_ref];
-        let windows = [
-            (claim::key("route dedup", &same.map(String::as_str)), self.spec.dedup_window_seconds),
-            (claim::key("route throttle", &[&self.id]), self.spec.throttle_window_seconds),
-        ];
-        windows
-            .into_iter()
-            .filter(|(_, seconds)| *seconds > 0)
-            .map(|(key, seconds)| (key, Millis::seconds(seconds)))
-            .collect()
+        let event_type = notice.event_type.to_string();
+        let event = [&event_type, &notice.kind, &notice.subject_ref].map(String::as_str);
+        let windows =
+            [(&event[..], self.spec.dedup_window_seconds), (&[], self.spec.throttle_window_seconds)];
+        // The length is part of the key, so that a changed window takes effect at once.
+        let keyed = |(about, seconds): (&[&str], u64)| {
+            (
+                claim::key("quiet", &[&[self.id.as_str(), &seconds.to_string()], about].concat()),
+                Millis::seconds(seconds),
+            )
+        };
+        windows.into_iter().filter(|(_, seconds)| *seconds > 0).map(keyed).collect()
     }
 }
 

@@ -104,7 +104,8 @@ fn action(node: &Node, disk: Option<&Disk>) -> Option<Action> {
     {
         [("command", argv)] => command(argv, &fields, disk).map(Transport::Command),
         [(kind, node)] => {
-            for stray in [fields.get("env"), fields.get("pins"), fields.get("unpinned")].into_iter().flatten() {
+            for stray in [fields.get("env"), fields.get("pins"), fields.get("unpinned")].into_iter().flatten()
+            {
                 stray.refuse::<()>("this is only for a command", "remove it");
             }
             match *kind {

@@ -2,7 +2,7 @@
 //! so that destroying the seed destroys the stream's payloads and salts and nothing else.
 
 use crate::{Error, Hash, Hasher, Result};
-use chacha20poly1305::{KeyInit, XChaCha20Poly1305, aead::AeadInOut};
+use aws_lc_rs::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey};
 
 #[derive(Clone)]
 pub struct Key([u8; 32]);
@@ -30,27 +30,31 @@ impl Key {
 
     /// `nonce` must never repeat under this key. Only the same `context` opens the result.
     pub fn seal(&self, nonce: uuid::Uuid, context: &[u8], mut bytes: Vec<u8>) -> Vec<u8> {
-        let sealed = self.cipher().encrypt_in_place(&padded(nonce).into(), context, &mut bytes);
+        let sealed = self.cipher(nonce).seal_in_place_append_tag(once(), Aad::from(context), &mut bytes);
         sealed.expect("a vector has room for the tag");
         bytes
     }
 
     pub fn open(&self, nonce: uuid::Uuid, context: &[u8], mut bytes: Vec<u8>) -> Result<Vec<u8>> {
-        match self.cipher().decrypt_in_place(&padded(nonce).into(), context, &mut bytes) {
-            Ok(()) => Ok(bytes),
-            Err(_) => Err(Error::corrupt("sealed data does not open: it was altered, or the key is wrong")),
-        }
+        let opened =
+            self.cipher(nonce).open_in_place(once(), Aad::from(context), &mut bytes).map(|plain| plain.len());
+        bytes.truncate(
+            opened.map_err(|_| {
+                Error::corrupt("sealed data does not open: it was altered, or the key is wrong")
+            })?,
+        );
+        Ok(bytes)
     }
 
-    fn cipher(&self) -> XChaCha20Poly1305 {
-        XChaCha20Poly1305::new(&self.0.into())
+    /// Each message has a key of its own, because a UUID does not fit the cipher's 96-bit nonce.
+    fn cipher(&self, nonce: uuid::Uuid) -> LessSafeKey {
+        let key = Hasher::new("countersign/seal/1").field(self.0).field(nonce).finish();
+        LessSafeKey::new(UnboundKey::new(&CHACHA20_POLY1305, &key.0).expect("the key has 32 bytes"))
     }
 }
 
-fn padded(nonce: uuid::Uuid) -> [u8; 24] {
-    let mut bytes = [0; 24];
-    bytes[..16].copy_from_slice(nonce.as_bytes());
-    bytes
+fn once() -> Nonce {
+    Nonce::assume_unique_for_key([0; 12])
 }
 
 impl std::fmt::Debug for Key {

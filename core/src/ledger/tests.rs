@@ -55,7 +55,7 @@ fn the_stored_form_is_pinned() {
         r#""entries":[[{"kind":"noted"},0]],"#,
         r#""digests":["43ea485ed229339566ad35c81bf039fe40ec47caa0ea7391ee4ca0b27dd2eb08"]}"#,
     );
-    let sealed = hex::decode("6b4286a71a41511050484745757e9869c8f43faa63d17f4cf2").unwrap();
+    let sealed = hex::decode("2c13acb660beced9346b3e7d4dad086eb22b3a9a5dbbaf6ba9").unwrap();
     let pinned = [Commit { seq: 0, header: pinned_header.into(), sealed }];
     assert_eq!(write(chain(), &["hello"]), pinned);
     let opened = read(chain(), &pinned).unwrap().remove(0);

@@ -88,7 +88,8 @@ impl Run {
                 let phase = Phase::InFlight { deadline: *deadline };
                 if let Some(earlier) = self.calls.get_mut(call) {
                     require(matches!(earlier.phase, Phase::Backoff { .. }))?;
-                    (earlier.attempt, earlier.phase) = (*attempt, phase);
+                    (earlier.attempt, earlier.phase, earlier.doubted_earlier) =
+                        (*attempt, phase, earlier.doubted);
                 } else {
                     let (target, key, arguments) = (target.clone(), key.clone(), payload.clone()?);
                     let charge = cost_micro_usd.map(|cost| (cost, stamp.at));
@@ -102,6 +103,7 @@ impl Run {
                             failures: 0,
                             charge,
                             doubted: false,
+                            doubted_earlier: false,
                             phase,
                         },
                     );
@@ -139,9 +141,9 @@ impl Run {
                     ..StepState::default()
                 };
             }
-            Fact::Reconciled { call, status, by, detail, dispatch_ref, .. } => {
+            Fact::Reconciled { call, happened, status, by, detail, dispatch_ref, .. } => {
                 match by {
-                    Some(_) => self.calls.get_mut(call)?.phase = Phase::Resolved,
+                    Some(_) => self.calls.get_mut(call)?.phase = Phase::Resolved { happened: *happened },
                     None => drop(self.calls.remove(call)?),
                 }
                 if let Some(status) = *status {

@@ -310,17 +310,25 @@ impl Turn {
     /// Ends a step whose call has not been sent, or is between attempts.
     pub fn give_up(&mut self, id: &str, status: StepStatus, mut why: String) {
         if let Some(call) = self.run.calls.get(id).cloned() {
-            self.refund(&call);
+            self.refund_unless_doubted(&call);
             why.push_str(if call.doubted { MAY_HAVE_ACTED } else { "" });
         }
         self.end_step(id, status, why);
     }
 
-    pub fn refund(&mut self, call: &Call) {
+    /// A call that may have acted stays charged, so that a budget never counts too little.
+    fn refund_unless_doubted(&mut self, call: &Call) {
+        if !call.doubted {
+            self.recharge(call, -1);
+        }
+    }
+
+    /// Gives a call's charge back with -1, or takes it again with 1.
+    pub fn recharge(&mut self, call: &Call, sign: i64) {
         if let (Some((cost, at)), Some(target)) = (call.charge, self.run.plan.target(&call.target)) {
             self.effects.push(Effect::Charge {
                 action: target.action_name.clone(),
-                micro_usd: -(cost as i64),
+                micro_usd: sign * cost as i64,
                 at,
             });
         }
@@ -354,7 +362,10 @@ impl Turn {
             Phase::InFlight { .. } if !(is_known && self.run.status.has_ended()) => {
                 self.conclude(&report.call, &call, heard, rule)
             }
-            Phase::InFlight { .. } | Phase::Unknown | Phase::Resolved if is_known => {
+            Phase::Backoff { .. } if heard.result == CallResult::Succeeded => {
+                self.reconcile(&report.call, &call, heard)
+            }
+            Phase::InFlight { .. } | Phase::Unknown | Phase::Resolved { .. } if is_known => {
                 self.reconcile(&report.call, &call, heard)
             }
             _ => {}
@@ -401,7 +412,9 @@ impl Turn {
         } else if is_held {
             status = StepStatus::Unknown;
         } else if result != CallResult::Succeeded {
-            self.refund(call);
+            if result != CallResult::Unknown {
+                self.refund_unless_doubted(call);
+            }
             if self.run.plan.subject.kind == crate::plan::SubjectKind::Event {
                 let title = format!("an event could not be delivered to {}", call.target);
                 self.effects.push(Effect::Raise(Concern::new(
@@ -427,9 +440,12 @@ impl Turn {
 
     fn reconcile(&mut self, id: &str, call: &Call, heard: Heard) {
         let happened = heard.result == CallResult::Succeeded;
-        let is_open = call.phase != Phase::Resolved;
-        if is_open && !happened {
-            self.refund(call);
+        let is_open = !matches!(call.phase, Phase::Resolved { .. });
+        let was_charged = call.phase != Phase::Resolved { happened: false };
+        // This result speaks for the last attempt only.
+        let may_have_acted = happened || call.doubted_earlier;
+        if happened && !was_charged || was_charged && !may_have_acted {
+            self.recharge(call, if happened { 1 } else { -1 });
         }
         let detail = format!("late result: {}", heard.why.as_deref().unwrap_or("the call succeeded"));
         let status = if heard.status.has_ended() { heard.status } else { StepStatus::Failed };

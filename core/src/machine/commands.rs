@@ -128,7 +128,7 @@ impl Run {
         let (status, verdict) =
             if *happened { (call.success(), "happened") } else { (StepStatus::Failed, "did not happen") };
         if !happened {
-            turn.refund(call);
+            turn.recharge(call, -1);
         }
         let fact = Fact::Reconciled {
             call: id.into(),
@@ -151,7 +151,8 @@ impl Run {
                 self.status
             )));
         }
-        let mut unsettled = self.calls.iter().filter(|(_, call)| call.phase != Phase::Resolved);
+        let mut unsettled =
+            self.calls.iter().filter(|(_, call)| !matches!(call.phase, Phase::Resolved { .. }));
         if let Some((step, _)) = unsettled.next() {
             return Err(Error::conflict(format!(
                 "the outcome of step {step} is not known yet; resolve it first"

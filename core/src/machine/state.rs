@@ -71,8 +71,9 @@ pub(super) struct Call {
     pub failures: u32,
     /// The cost charged with the first attempt, and when.
     pub charge: Option<(u64, Timestamp)>,
-    /// Whether an earlier attempt may have taken effect.
+    /// Whether an attempt may have taken effect, and whether one before the last may have.
     pub doubted: bool,
+    pub doubted_earlier: bool,
     pub phase: Phase,
 }
 
@@ -86,7 +87,9 @@ pub(super) enum Phase {
     },
     Unknown,
     /// A person settled it, and its real result may still arrive.
-    Resolved,
+    Resolved {
+        happened: bool,
+    },
 }
 
 impl TaskState {

@@ -166,6 +166,14 @@ impl Turn {
     }
 
     fn proceed(&mut self, world: &World) {
+        if self
+            .run
+            .paused_by
+            .as_ref()
+            .is_some_and(|stop| world.catalog.active_stops().iter().all(|active| active.id != *stop))
+        {
+            self.record(Fact::Resumed, None);
+        }
         if let (RunStatus::Queued, Some(approval)) = (self.run.status, self.run.origin.approval_ref) {
             match self.verdict(approval, world) {
                 None => return,

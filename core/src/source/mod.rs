@@ -91,8 +91,11 @@ impl Document {
                 let line_start: usize =
                     text.split_inclusive('\n').take(cause.line().saturating_sub(1)).map(str::len).sum();
                 let at = text.floor_char_boundary(line_start + cause.column().saturating_sub(1));
-                (problem.line, problem.column, problem.span) =
-                    (cause.line(), text[line_start..at].chars().count() + 1, at..text.ceil_char_boundary(at + 1));
+                (problem.line, problem.column, problem.span) = (
+                    cause.line(),
+                    text[line_start..at].chars().count() + 1,
+                    at..text.ceil_char_boundary(at + 1),
+                );
                 refusal(vec![problem])
             })?;
         Ok(Self { text: text.to_owned(), value, problems: Vec::new() })

@@ -9,7 +9,7 @@ use countersign_core::access::Tier;
 use countersign_core::approval::{Approval, ApprovalStatus};
 use countersign_core::catalog::route::Route;
 use countersign_core::graph::{Step, StepKind};
-use countersign_core::ledger::{Index, Kind, Stamp};
+use countersign_core::ledger::{Index, Stamp};
 use countersign_core::machine::{Decision, Resolution, Run, RunStatus, RunView, StepStatus, Warrant};
 use countersign_core::plan::{Body, Preview, Subject, SubjectKind};
 use countersign_core::workflow::Workflow;
@@ -46,7 +46,7 @@ pub struct RouteTest {
 impl Context {
     /// With `workflow`, a run of any other is not found.
     pub(super) async fn load_run(&self, id: RunId, workflow: Option<&str>) -> Result<Loaded<Run>> {
-        let loaded = self.engine.load_run(self.tenant.stream(Kind::Run, id)).await?;
+        let loaded = self.load::<Run>(id).await?;
         match workflow {
             Some(workflow) if loaded.get()?.plan.subject.id != workflow => {
                 Err(Error::not_found("run of this workflow with the id", id))

@@ -204,7 +204,8 @@ impl Context {
                 Some(id) => self.get::<Approval>(id).await.ok(),
                 None => None,
             };
-            let gate_status = offered.map_or(GateStatus::NoGate, |approval| approval.status(tx.stamp.at).into());
+            let gate_status =
+                offered.map_or(GateStatus::NoGate, |approval| approval.status(tx.stamp.at).into());
             return Ok(phase.refused(gate_status, stop.refusal()));
         }
         if let Err(error) = plan.check_previewed(request.plan_hash) {

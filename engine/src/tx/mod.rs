@@ -28,6 +28,7 @@ pub(crate) struct Tx<'a> {
     batch: Batch,
     wakes: Vec<(StreamId, Timestamp)>,
     edited_catalog: Option<Loaded<Catalog>>,
+    written: Vec<crate::recent::Kept>,
     ids_drawn: usize,
     approvals: BTreeMap<ApprovalId, Loaded<Approval>>,
     meters: BTreeMap<MeterKey, Loaded<Meter>>,
@@ -94,6 +95,7 @@ impl<'a> Tx<'a> {
             batch,
             wakes,
             edited_catalog: None,
+            written: Vec::new(),
             ids_drawn: 0,
             approvals,
             meters,
@@ -136,6 +138,7 @@ impl<'a> Tx<'a> {
     ) -> Loaded<S> {
         let (stream, mut chain) = (before.stream(), before.chain.clone());
         let commit = chain.append(self.stamp, cause, entries);
+        let bytes = if S::SELF_CONTAINED { 0 } else { before.bytes } + commit.sealed.len();
         self.batch.checks.retain(|(checked, _)| checked != stream);
         self.batch.appends.push(Append {
             stream: stream.clone(),
@@ -161,7 +164,9 @@ impl<'a> Tx<'a> {
                 self.batch.rows.push(RowChange { index, key: row.id.to_string(), value });
             }
         }
-        Loaded { chain, seed: before.seed, state: Some(after) }
+        let loaded = Loaded { chain, seed: before.seed, bytes, state: Some(after) };
+        self.written.extend(crate::recent::Kept::of(&loaded));
+        loaded
     }
 
     pub fn save<R: Record>(&mut self, before: &Loaded<R>, record: &R, kind: Change, actor: &Actor) {
@@ -220,6 +225,7 @@ impl<'a> Tx<'a> {
             }
             return Err(error);
         }
+        self.written.into_iter().for_each(|kept| self.engine.recent.keep(kept));
         if let Some(catalog) = self.edited_catalog {
             self.tenant.install(catalog);
         }

@@ -40,7 +40,7 @@ pub(super) async fn drive(
     shift: Shift,
     invocation: Option<Invocation>,
 ) -> Result<Option<Timestamp>> {
-    let run = worker.engine.load_run(stream.clone()).await?;
+    let run = worker.engine.load(stream.clone()).await?;
     run.get()?;
     let (sent, listening, heard) = Default::default();
     let mut driver = Driver {
@@ -268,7 +268,7 @@ impl Driver<'_> {
             Some(ended) = self.listening.join_next() => Some(ended),
             () = self.shift.signal.notified() => return self.catch_up().await,
             () = tokio::time::sleep(now.until(alarm.unwrap_or(now)).duration()), if alarm.is_some() => None,
-            () = async { drop(self.shift.draining.wait_for(|draining| *draining).await) }, if is_resting => None,
+            true = async { self.shift.draining.wait_for(|draining| *draining).await.is_ok() }, if is_resting => None,
         };
         while let Some(result) = ended {
             match result {

@@ -39,7 +39,10 @@ pub fn main() -> ExitCode {
         .with_target(false)
         .with_max_level(tracing::Level::WARN)
         .init();
-    let runtime = tokio::runtime::Runtime::new().expect("the system has threads to spare");
+    // One core is left to SQLite's writer.
+    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get() - 1).max(1);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
+    let runtime = runtime.expect("the system has threads to spare");
     let exit = runtime.block_on(execute(command, &global, out)).unwrap_or_else(|failure| failure.report(out));
     runtime.shutdown_background();
     ExitCode::from(exit as u8)

@@ -59,12 +59,12 @@ impl Store for SqliteStore {
     async fn read(&self, stream: &StreamId, span: Span) -> Result<Slice> {
         let (sql, from, limit) = match span {
             Span::From { seq, limit } => (
-                "SELECT seq, header, sealed FROM commits WHERE stream = ? AND seq >= ? ORDER BY seq",
+                "SELECT seq, header, sealed FROM commits WHERE stream = (SELECT id FROM streams WHERE name = ?) AND seq >= ? ORDER BY seq",
                 seq,
                 limit,
             ),
             Span::Last => (
-                "SELECT seq, header, sealed FROM commits WHERE stream = ? AND seq >= ? ORDER BY seq DESC LIMIT 1",
+                "SELECT seq, header, sealed FROM commits WHERE stream = (SELECT id FROM streams WHERE name = ?) AND seq >= ? ORDER BY seq DESC LIMIT 1",
                 0,
                 1,
             ),
@@ -86,7 +86,7 @@ impl Store for SqliteStore {
     }
 
     async fn seed(&self, stream: &StreamId) -> Result<Option<KeySeed>> {
-        self.query("SELECT seed FROM seeds WHERE stream = ?", |statement| {
+        self.query("SELECT seed FROM streams WHERE name = ? AND seed IS NOT NULL", |statement| {
             statement.query_row([stream.as_str()], |row| row.get(0).map(KeySeed)).optional()
         })
     }

@@ -8,13 +8,14 @@ use std::{path::Path, time::Duration};
 /// Kept in `user_version`.
 const FORMAT: u32 = 1;
 
+/// Commits name their stream by number, which keeps the index that every commit dirties to a few pages.
 const TABLES: &str = "
     CREATE TABLE store (key_fingerprint TEXT NOT NULL) STRICT;
-    CREATE TABLE commits (stream TEXT NOT NULL, seq INTEGER NOT NULL, header BLOB NOT NULL, sealed BLOB NOT NULL) STRICT;
+    CREATE TABLE streams (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, seed BLOB) STRICT;
+    CREATE TABLE commits (stream INTEGER NOT NULL, seq INTEGER NOT NULL, header BLOB NOT NULL, sealed BLOB NOT NULL) STRICT;
     CREATE UNIQUE INDEX commits_in_order ON commits (stream, seq);
     CREATE TRIGGER commits_never_change BEFORE UPDATE ON commits BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END;
     CREATE TRIGGER commits_never_go BEFORE DELETE ON commits BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END;
-    CREATE TABLE seeds (stream TEXT PRIMARY KEY, seed BLOB NOT NULL) STRICT, WITHOUT ROWID;
     CREATE TABLE index_rows (name TEXT, key TEXT, value BLOB NOT NULL, PRIMARY KEY (name, key)) STRICT, WITHOUT ROWID;
     CREATE TABLE markers (stream TEXT PRIMARY KEY, due INTEGER NOT NULL) STRICT, WITHOUT ROWID;
     CREATE INDEX markers_in_order ON markers (due, stream);

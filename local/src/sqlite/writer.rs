@@ -2,9 +2,9 @@
 
 use countersign_core::ledger::StreamId;
 use countersign_core::{Code, Error, Result};
-use countersign_engine::ports::Batch;
-use rusqlite::{Connection, TransactionBehavior, params};
-use std::collections::HashMap;
+use countersign_engine::ports::{Append, Batch};
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+use std::collections::{HashMap, hash_map::Entry};
 use std::sync::{Arc, mpsc};
 use tokio::sync::oneshot;
 
@@ -34,42 +34,53 @@ fn write_group(
     requests: &mpsc::Receiver<Request>,
 ) -> rusqlite::Result<Vec<bool>> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let (mut held, mut lengths) = (Vec::new(), HashMap::new());
+    let (mut held, mut ends) = (Vec::new(), HashMap::new());
     loop {
         group.extend(requests.try_iter().take(GROUP - group.len()));
         if held.len() == group.len() {
             return transaction.commit().map(|()| held);
         }
         for (batch, _) in &group[held.len()..] {
-            held.push(write(&transaction, batch, &mut lengths)?);
+            held.push(write(&transaction, batch, &mut ends)?);
         }
     }
 }
 
-/// `lengths` holds the streams that this transaction has already looked at.
-fn write(db: &Connection, batch: &Batch, lengths: &mut HashMap<StreamId, u64>) -> rusqlite::Result<bool> {
+/// A stream's number, unless it is new, and its length.
+type End = (Option<i64>, u64);
+
+/// `ends` holds the streams that this transaction has already looked at.
+fn write(db: &Connection, batch: &Batch, ends: &mut HashMap<StreamId, End>) -> rusqlite::Result<bool> {
     let appended = batch.appends.iter().map(|append| (&append.stream, append.commit.seq));
     for (stream, expected) in batch.checks.iter().map(|(stream, length)| (stream, *length)).chain(appended) {
-        if !lengths.contains_key(stream) {
-            let mut query = db.prepare_cached("SELECT max(seq) FROM commits WHERE stream = ?")?;
-            let last: Option<i64> = query.query_row([stream.as_str()], |row| row.get(0))?;
-            lengths.insert(stream.clone(), last.map_or(0, |seq| seq as u64 + 1));
-        }
-        if lengths[stream] != expected {
+        let end = match ends.entry(stream.clone()) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(unknown) => {
+                let mut query = db.prepare_cached("SELECT id, (SELECT max(seq) FROM commits WHERE stream = streams.id) FROM streams WHERE name = ?")?;
+                let end = query
+                    .query_row([stream.as_str()], |row| Ok((row.get(0)?, row.get::<_, i64>(1)? as u64 + 1)));
+                *unknown.insert(end.optional()?.unwrap_or_default())
+            }
+        };
+        if end.1 != expected {
             return Ok(false);
         }
     }
     let execute = |sql, values: &[&dyn rusqlite::ToSql]| db.prepare_cached(sql)?.execute(values);
-    for append in &batch.appends {
-        let (stream, commit) = (append.stream.as_str(), &append.commit);
+    for Append { stream, commit, seed } in &batch.appends {
+        let (id, length) = ends.get_mut(stream).expect("it was just checked");
+        if id.is_none() {
+            execute(
+                "INSERT INTO streams (name, seed) VALUES (?, ?)",
+                params![stream.as_str(), seed.map(|seed| seed.0)],
+            )?;
+            *id = Some(db.last_insert_rowid());
+        }
         execute(
             "INSERT INTO commits VALUES (?, ?, ?, ?)",
-            params![stream, commit.seq as i64, commit.header, commit.sealed],
+            params![*id, commit.seq as i64, commit.header, commit.sealed],
         )?;
-        if let Some(seed) = append.seed {
-            execute("INSERT INTO seeds VALUES (?, ?)", params![stream, seed.0])?;
-        }
-        lengths.insert(append.stream.clone(), commit.seq + 1);
+        *length += 1;
     }
     for row in &batch.rows {
         match &row.value {

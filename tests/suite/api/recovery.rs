@@ -148,7 +148,9 @@ async fn f07_a_run_never_waits_on_nothing() {
     let run = w.until(&run, "the run gives up", has_ended).await;
     run.has(json!({"status": "failed"})).step("deploy")["detail"].mentions("3 attempts");
     assert!(w.sent("deploy") <= 3);
-    w.viewer.read(&under(BUDGETS, &budget, "status")).await.has(json!({"spend_micro_usd": 0}));
+    // Nothing stays reserved. The call may have acted, so it stays charged, once for all its attempts.
+    let status = w.viewer.read(&under(BUDGETS, &budget, "status")).await;
+    status.has(json!({"spend_micro_usd": 1_000_000, "reserved_micro_usd": 0}));
 }
 
 /// A run whose wait and gate each last this long, once both have begun, and the gate's approval.

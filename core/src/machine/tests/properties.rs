@@ -126,18 +126,16 @@ fn nothing_is_sent_under_a_stop_or_after_the_end_or_twice_in_doubt() {
     });
 }
 
-/// A call that was doubted and tried again, or settled twice, is left to the examples.
 #[test]
 fn what_stays_charged_is_the_cost_of_calls_not_known_to_have_failed() {
     for_all_histories(|sim| {
-        let (mut owed, mut reconciled) = (BTreeMap::new(), BTreeSet::new());
+        // `doubted` holds the calls with an earlier attempt that may have acted.
+        let (mut owed, mut doubted) = (BTreeMap::new(), BTreeSet::new());
         for fact in facts(&sim) {
             match fact {
                 Fact::Intent { call, .. } => drop(owed.insert(call, true)),
-                Fact::Outcome { result: CallResult::Unknown, status, .. }
-                    if *status != StepStatus::Unknown =>
-                {
-                    return;
+                Fact::Outcome { call, result: CallResult::Unknown, retry_at: Some(_), .. } => {
+                    drop(doubted.insert(call))
                 }
                 Fact::Outcome {
                     call,
@@ -145,9 +143,11 @@ fn what_stays_charged_is_the_cost_of_calls_not_known_to_have_failed() {
                     retry_at: None,
                     ..
                 }
-                | Fact::Step { step_ref: call, .. } => drop(owed.insert(call, false)),
-                Fact::Reconciled { call, .. } if !reconciled.insert(call) => return,
-                Fact::Reconciled { call, happened, .. } => drop(owed.insert(call, *happened)),
+                | Fact::Step { step_ref: call, .. } => drop(owed.insert(call, doubted.contains(call))),
+                Fact::Reconciled { call, happened, by: Some(_), .. } => drop(owed.insert(call, *happened)),
+                Fact::Reconciled { call, happened, .. } => {
+                    drop(owed.insert(call, *happened || owed[call] && doubted.contains(call)))
+                }
                 _ => {}
             }
         }

@@ -153,7 +153,8 @@ impl Sim {
             files: &Files::new(),
             approvals: &self.approvals,
             meters: &BTreeMap::new(),
-            may_call: true,
+            platform: Default::default(),
+            calls_end_by: Timestamp::NEVER,
         };
         self.commit(self.last().run.advance(self.stamp(), &reports, &world));
     }

@@ -43,7 +43,9 @@ struct LossyQueue;
 
 #[async_trait]
 impl Queue for LossyQueue {
-    async fn wake(&self, _: &StreamId, _: Timestamp) {}
+    async fn wake(&self, _: &StreamId, _: Timestamp) -> countersign_core::Result<()> {
+        Ok(())
+    }
 
     fn works_here(&self) -> bool {
         false
