@@ -53,7 +53,7 @@ Globals:
         COUNTERSIGN_STATE_TABLE: !Ref State
         COUNTERSIGN_BUCKET: !Ref Payloads
         COUNTERSIGN_QUEUE_URL: !Ref Queue
-        COUNTERSIGN_KEY_SECRET: !Ref MasterKey
+        COUNTERSIGN_KEY_SECRET: !GetAtt MasterKey.Id
         COUNTERSIGN_STEP_TIMEOUT: !Ref StepTimeout
 
 Resources:
@@ -227,7 +227,7 @@ Resources:
             Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:ConditionCheckItem]
             Resource: [!GetAtt Ledger.Arn, !GetAtt State.Arn]
           - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Payloads.Arn}/commits/*"}
-          - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref MasterKey}
+          - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !GetAtt MasterKey.Id}
 
   ApiRole:
     Type: AWS::IAM::Role

@@ -11,14 +11,12 @@ pub use queue::SqsQueue;
 pub use store::{DynamoStore, Storage};
 pub use targets::AwsTargets;
 
-use aws_sdk_dynamodb::error::DisplayErrorContext;
-
-/// The SDK's errors say little unless they are shown with their causes. Their debug dump is left out.
-fn describe(cause: impl std::error::Error) -> String {
-    let text = DisplayErrorContext(cause).to_string();
-    text.split_once(" (").map_or(text.clone(), |(causes, _)| causes.into())
+/// The SDK's errors say little without their causes.
+fn describe(error: impl std::error::Error + 'static) -> String {
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
-fn unavailable(cause: impl std::error::Error) -> countersign_core::Error {
-    countersign_core::Error::unavailable(describe(cause))
+fn unavailable(error: impl std::error::Error + 'static) -> countersign_core::Error {
+    countersign_core::Error::unavailable(describe(error))
 }

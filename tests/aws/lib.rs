@@ -2,6 +2,7 @@
 //! injects the faults which stand-ins never produce.
 
 pub mod proxy;
+pub mod rig;
 
 use aws_config::SdkConfig;
 use aws_sdk_dynamodb::types::{

@@ -3,31 +3,18 @@
 //! It works as the functions do: no resident worker, one step for each message, and a sweep. Its messages are
 //! in memory and so are lost at each restart, and its DynamoDB misbehaves.
 
-use async_trait::async_trait;
 use countersign_aws::{AwsTargets, DynamoStore, master_key};
-use countersign_aws_tests::{MASTER_SECRET, config, config_through, listen, proxy::Proxy, storage};
+use countersign_aws_tests::{
+    MASTER_SECRET, config, config_through, listen, proxy::Proxy, rig::Messages, storage,
+};
 use countersign_core::access::{Tier, TokenRequest};
-use countersign_core::ledger::StreamId;
-use countersign_core::{Hash, Json, Millis, Result, Timestamp};
-use countersign_engine::{Clock, Engine, Invocation, Queue, SystemClock, sweep};
+use countersign_core::{Hash, Json, Millis, Timestamp};
+use countersign_engine::{Clock, Engine, Invocation, SystemClock, sweep};
 use std::{sync::Arc, time::Duration};
 use tokio::sync::mpsc;
 
 const STEP_TIMEOUT: Millis = Millis::seconds(900);
 const SWEEP_EVERY: Millis = Millis::seconds(1);
-
-struct Messages(mpsc::UnboundedSender<(StreamId, Timestamp)>);
-
-#[async_trait]
-impl Queue for Messages {
-    async fn wake(&self, stream: &StreamId, at: Timestamp) -> Result<()> {
-        self.0.send((stream.clone(), at)).map_err(countersign_core::Error::unavailable)
-    }
-
-    fn works_here(&self) -> bool {
-        false
-    }
-}
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {

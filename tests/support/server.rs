@@ -9,7 +9,10 @@ use std::sync::{Arc, RwLock};
 
 /// The binary, with none of the settings that the person running the tests may have.
 pub fn countersign() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_countersign"));
+    // Cargo names the binary only to its own package's tests.
+    let built = option_env!("CARGO_BIN_EXE_countersign").map(Into::into);
+    let mut command =
+        Command::new(built.or(std::env::var_os("COUNTERSIGN_TEST_CLI")).expect("set COUNTERSIGN_TEST_CLI"));
     for name in ["COUNTERSIGN_DATA", "COUNTERSIGN_URL", "COUNTERSIGN_TOKEN", "COUNTERSIGN_KEY_FILE"] {
         command.env_remove(name);
     }

@@ -135,7 +135,7 @@ fn what_stays_charged_is_the_cost_of_calls_not_known_to_have_failed() {
             match fact {
                 Fact::Intent { call, .. } => drop(owed.insert(call, true)),
                 Fact::Outcome { call, result: CallResult::Unknown, retry_at: Some(_), .. } => {
-                    drop(doubted.insert(call))
+                    doubted.insert(call);
                 }
                 Fact::Outcome {
                     call,
@@ -146,7 +146,7 @@ fn what_stays_charged_is_the_cost_of_calls_not_known_to_have_failed() {
                 | Fact::Step { step_ref: call, .. } => drop(owed.insert(call, doubted.contains(call))),
                 Fact::Reconciled { call, happened, by: Some(_), .. } => drop(owed.insert(call, *happened)),
                 Fact::Reconciled { call, happened, .. } => {
-                    drop(owed.insert(call, *happened || owed[call] && doubted.contains(call)))
+                    owed.insert(call, *happened || owed[call] && doubted.contains(call));
                 }
                 _ => {}
             }

@@ -1,0 +1,98 @@
+//! Each handler, given its sample from `events/`: by `sam local invoke`, and by the runtime interface emulator.
+
+use crate::support::eventually;
+use crate::{ROOT, output_of};
+use countersign_aws_tests::rig::Rig;
+use countersign_aws_tests::{config, endpoint, function_environment, new_queue, program, unique};
+use countersign_core::catalog::stop::{Scope, StopRequest};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+type Environment = Vec<(&'static str, String)>;
+
+/// Checks the replies and what is stored. `invoke` is given a function's name, its variables and an event.
+async fn go_through_the_events(invoke: impl AsyncFn(&str, &Environment, &str) -> Value) {
+    let (rig, queue) = (Rig::new(&config().await, &json!({})).await, new_queue(&unique("events")).await);
+    let environment = function_environment(&rig.storage, &queue).await;
+    let event = |name: &str| std::fs::read_to_string(format!("{ROOT}/events/{name}.json")).unwrap();
+
+    let issued = invoke("Enrol", &environment, &event("enrol")).await;
+    let reply =
+        invoke("Api", &environment, &event("api").replace("TOKEN", issued["token"].as_str().unwrap())).await;
+    let identity: Value = serde_json::from_str(reply["body"].as_str().unwrap()).unwrap();
+    assert_eq!((&reply["statusCode"], &identity["actor"]), (&json!(200), &json!("user:root")));
+
+    // A stop makes the tenant's catalog due, which is the stream that the sample message names.
+    rig.owner
+        .engage_stop(&StopRequest { scope_kind: Scope::Estate, scope_ref: None, reason: "drill".into() })
+        .await
+        .unwrap();
+    assert_eq!(invoke("Sweep", &environment, &event("sweep")).await, json!({"queued": 1}));
+    let received =
+        aws_sdk_sqs::Client::new(&config().await).receive_message().queue_url(&queue).send().await.unwrap();
+    assert_eq!(received.messages()[0].body(), Some("default/catalog/main"));
+
+    assert_eq!(
+        invoke("Step", &environment, &event("step")).await,
+        json!({"batchItemFailures": [{"itemIdentifier": "second"}]})
+    );
+    assert_eq!(invoke("Sweep", &environment, &event("sweep")).await, json!({"queued": 0}));
+}
+
+#[tokio::test]
+async fn the_runtime_interface_emulator_runs_each_event() {
+    go_through_the_events(async |function, environment, event| {
+        let free = [(); 2].map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+        let [front, back] = free.map(|listener| listener.local_addr().unwrap().to_string());
+        let mut emulator = Command::new(program("COUNTERSIGN_TEST_EMULATOR"));
+        emulator.args([
+            "--runtime-interface-emulator-address",
+            &front,
+            "--runtime-api-address",
+            &back,
+            "--log-level",
+            "error",
+        ]);
+        emulator
+            .arg(program("COUNTERSIGN_TEST_BOOTSTRAP"))
+            .envs(environment.clone())
+            .env("COUNTERSIGN_STEPS_PER_INVOCATION", "1");
+        let _running = emulator
+            .env("COUNTERSIGN_HANDLER", function.to_lowercase())
+            .stdout(std::process::Stdio::null())
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap();
+        eventually("the emulator listens", async || tokio::net::TcpStream::connect(&front).await.ok()).await;
+        let caller =
+            crate::support::Client::new(std::sync::Arc::new(format!("http://{front}").into()), "", "");
+        caller.send("POST", "/2015-03-31/functions/function/invocations", event).await.expect(200)
+    })
+    .await;
+}
+
+/// `.ci/aws` runs this where it finds a Docker engine, and says so where it does not.
+#[tokio::test]
+#[ignore = "needs a Docker engine"]
+async fn sam_local_invoke_runs_each_event() {
+    go_through_the_events(async |function, environment, event| {
+        let dir = tempfile::tempdir().unwrap();
+        let mut variables: Value = environment.iter().cloned().collect();
+        // The container shares this network, so the stand-ins stay on loopback.
+        variables["AWS_ENDPOINT_URL"] = endpoint("S3").into();
+        variables["AWS_ENDPOINT_URL_DYNAMODB"] = endpoint("DYNAMODB").into();
+        std::fs::write(dir.path().join("variables.json"), json!({function: variables}).to_string()).unwrap();
+        std::fs::write(dir.path().join("event.json"), event).unwrap();
+        let mut sam = Command::new("sam");
+        sam.args(["local", "invoke", function, "--docker-network", "host"]);
+        sam.arg("--env-vars")
+            .arg(dir.path().join("variables.json"))
+            .arg("--event")
+            .arg(dir.path().join("event.json"));
+        if let Ok(image) = std::env::var("COUNTERSIGN_TEST_IMAGE") {
+            sam.args(["--invoke-image", &image, "--skip-pull-image"]);
+        }
+        serde_json::from_str(output_of(&mut sam).await.trim().lines().last().unwrap()).unwrap()
+    })
+    .await;
+}
