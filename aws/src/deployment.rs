@@ -20,7 +20,7 @@ pub struct Deployment {
 }
 
 /// Region, credentials and endpoints come from the environment, as for any AWS tool.
-pub async fn sdk_config() -> SdkConfig {
+pub fn sdk_loader() -> aws_config::ConfigLoader {
     let http = aws_smithy_http_client::Builder::new()
         .tls_provider(Provider::Rustls(CryptoMode::AwsLc))
         .build_https();
@@ -31,8 +31,6 @@ pub async fn sdk_config() -> SdkConfig {
         .http_client(http)
         .retry_config(retries)
         .timeout_config(timeouts)
-        .load()
-        .await
 }
 
 pub fn master_key(secret: &str) -> Key {
@@ -51,7 +49,7 @@ impl Deployment {
     }
 
     pub async fn from_environment() -> Result<Self> {
-        let config = sdk_config().await;
+        let config = sdk_loader().load().await;
         let storage = Storage {
             ledger_table: setting("COUNTERSIGN_LEDGER_TABLE")?,
             state_table: setting("COUNTERSIGN_STATE_TABLE")?,

@@ -6,7 +6,7 @@ mod queue;
 mod store;
 mod targets;
 
-pub use deployment::{Deployment, master_key, sdk_config};
+pub use deployment::{Deployment, master_key, sdk_loader};
 pub use queue::SqsQueue;
 pub use store::{DynamoStore, Storage};
 pub use targets::AwsTargets;

@@ -34,6 +34,8 @@ pub const LIST_ITEMS: usize = 100;
 pub const WORKFLOWS: usize = 200;
 /// An event's deliveries are all written in the commit that causes it.
 pub const SUBSCRIPTIONS: usize = 200;
+/// The dedup and throttle windows that a tenant's routes have open.
+pub const QUIET_WINDOWS: usize = 500;
 /// Of each kind in a tenant's catalog, which every process holds in memory.
 pub const CATALOG_ITEMS: usize = 5_000;
 

@@ -7,7 +7,9 @@ use countersign_core::machine::{Dispatch, Outcome};
 use countersign_core::{Result, RunId, Timestamp};
 use std::sync::Arc;
 
-/// Writes that happen together or not at all. A batch names each stream, row and marker at most once.
+/// Writes that happen together or not at all, except that a store may leave a removed row or marker behind:
+/// both are only hints. A batch names each stream, row and marker at most once.
+/// Every length in it has been read, so a store need only make sure that no stream has grown.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     /// Each holds only if its stream's length is the commit's `seq`.

@@ -20,12 +20,14 @@ pub fn endpoint(service: &str) -> String {
 
 pub async fn config() -> SdkConfig {
     endpoint("S3");
-    countersign_aws::sdk_config().await
+    countersign_aws::sdk_loader().load().await
 }
 
 /// A configuration whose every request goes to `url`.
 pub async fn config_through(url: &str) -> SdkConfig {
-    config().await.to_builder().endpoint_url(url).build()
+    // Only an endpoint given to the loader outranks a variable that names one service's.
+    endpoint("S3");
+    countersign_aws::sdk_loader().endpoint_url(url).load().await
 }
 
 pub fn unique(name: &str) -> String {
@@ -90,6 +92,21 @@ pub async fn storage(name: &str) -> Storage {
 }
 
 pub const MASTER_SECRET: &str = "a master key for tests";
+
+/// Calls an AWS API for which the workspace has no client. `request` holds curl's arguments.
+pub async fn curl(service: &str, path: &str, request: &[&str]) -> String {
+    let variable = |name| std::env::var(name).unwrap();
+    let mut curl = tokio::process::Command::new("curl");
+    curl.args(["--silent", "--fail-with-body", "--noproxy", "*"]).args(request);
+    curl.args(["--aws-sigv4", &format!("aws:amz:{}:{service}", variable("AWS_REGION"))]);
+    curl.args([
+        "--user",
+        &format!("{}:{}", variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY")),
+    ]);
+    let output = curl.arg(endpoint(&service.to_uppercase()) + path).output().await.unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
 
 pub async fn new_queue(name: &str) -> String {
     let queue = aws_sdk_sqs::Client::new(&config().await).create_queue().queue_name(name);

@@ -28,9 +28,9 @@ async fn refuse(kit: &Kit, batch: Batch) {
     assert!(!kit.offer(Batch { checks: vec![(moved, 0)], ..batch }).await);
 }
 
-pub async fn a_check_holds_only_at_the_exact_length(kit: Kit) {
+pub async fn a_check_fails_once_its_stream_has_grown(kit: Kit) {
     let ((guard, commits), stream) = (kit.filled("guard", 2).await, kit.stream("guarded"));
-    for (length, holds) in [(1, false), (3, false), (2, true)] {
+    for (length, holds) in [(0, false), (1, false), (2, true)] {
         assert_eq!(kit.offer(guarded(&stream, &guard, length)).await, holds, "length {length}");
     }
     assert_eq!(kit.read_all(&guard).await, commits);
@@ -38,7 +38,6 @@ pub async fn a_check_holds_only_at_the_exact_length(kit: Kit) {
 
 pub async fn a_check_of_length_zero_means_absent(kit: Kit) {
     let guard = kit.stream("guard");
-    assert!(!kit.offer(guarded(&kit.stream("early"), &guard, 1)).await);
     kit.write(guarded(&kit.stream("early"), &guard, 0)).await;
     kit.write(appending(&guard, commit(0, "first"))).await;
     assert!(!kit.offer(guarded(&kit.stream("late"), &guard, 0)).await);

@@ -13,7 +13,6 @@ macro_rules! store_contract {
     ($open:path) => {
         contract::store_contract!($open, streams:
             a_taken_position_is_contended
-            an_append_may_not_leave_a_gap
             one_of_many_racers_wins
             a_missing_stream_is_empty
             a_seed_outlasts_later_commits
@@ -23,7 +22,7 @@ macro_rules! store_contract {
             large_commits_come_back_whole
         );
         contract::store_contract!($open, batches:
-            a_check_holds_only_at_the_exact_length
+            a_check_fails_once_its_stream_has_grown
             a_check_of_length_zero_means_absent
             a_check_guards_a_batch_without_appends
             racers_that_check_each_other_never_both_win

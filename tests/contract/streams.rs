@@ -13,14 +13,6 @@ pub async fn a_taken_position_is_contended(kit: Kit) {
     assert_eq!(kit.read_all(&stream).await, commits);
 }
 
-pub async fn an_append_may_not_leave_a_gap(kit: Kit) {
-    for (id, length) in [("absent", 0), ("begun", 2)] {
-        let (stream, commits) = kit.filled(id, length).await;
-        assert!(!kit.offer(appending(&stream, commit(length + 1, "ahead"))).await, "{id}");
-        assert_eq!(kit.read_all(&stream).await, commits);
-    }
-}
-
 pub async fn one_of_many_racers_wins(kit: Kit) {
     let (stream, mut winners) = (kit.stream("raced"), Vec::new());
     for seq in 0..3 {

@@ -46,11 +46,8 @@ impl DynamoStore {
     pub(super) async fn write(&self, batch: &Batch) -> Result<()> {
         let nonce = Uuid::now_v7();
         let mut writes = self.plan_writes(batch, nonce).await?;
-        let is_lone = writes.commits.len() == 1
-            && writes.absent.is_empty()
-            && writes.puts.is_empty()
-            && writes.deletes.is_empty();
-        if is_lone && self.write_rows_ahead(batch, &writes.rows_with_values, nonce).await? {
+        if !writes.commits.is_empty() && self.write_rows_ahead(batch, &writes.rows_with_values, nonce).await?
+        {
             writes.rows_with_values.clear();
         }
         writes.puts.append(&mut writes.rows_with_values);

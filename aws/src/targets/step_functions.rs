@@ -34,7 +34,10 @@ pub(super) async fn run(
                 start(&sfn, machine, &name, dispatch).await?;
                 return Ok(Outcome::UnderWay { dispatch_ref: arn, ask_after: SOONEST_LOOK });
             }
-            Err(cause) => return Err(outcome_of(cause)),
+            // A lookup that fails says nothing about the execution.
+            Err(cause) => {
+                return Err(Outcome::in_doubt(format!("the lookup failed: {}", crate::describe(cause))));
+            }
         };
         // A retry of a run has the same key. What failed before the retry began gets a new execution.
         let has_failed_before =

@@ -119,7 +119,11 @@ impl Quiet {
             return false;
         }
         if !windows.is_empty() {
-            self.0.retain(|_, end| now < *end);
+            // The whole record is written each time, so past the limit the windows that end first are forgotten.
+            let mut ends: Vec<Timestamp> = self.0.values().copied().collect();
+            ends.sort_by(|left, right| right.cmp(left));
+            let forgotten_until = ends.get(limits::QUIET_WINDOWS).map_or(now, |end| now.max(*end));
+            self.0.retain(|_, end| forgotten_until < *end);
             self.0.extend(windows.into_iter().map(|(key, length)| (key, now + length)));
         }
         true

@@ -107,7 +107,8 @@ impl Stop {
 
     pub fn describe(&self) -> String {
         let scope = self.scope_ref.as_ref().map_or("the estate".into(), |action| format!("action {action}"));
-        format!("{} stopped {scope} ({})", self.engaged_by, self.reason)
+        let warning = self.warning.as_ref().map(|warning| format!("; {warning}")).unwrap_or_default();
+        format!("{} stopped {scope} ({}){warning}", self.engaged_by, self.reason)
     }
 
     pub fn refusal(&self) -> Error {

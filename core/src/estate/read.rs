@@ -266,8 +266,18 @@ fn command(node: &Node, fields: &Fields, disk: Option<&Disk>) -> Option<Command>
             .refuse("the command is empty", "write the program and its arguments, like `[./pack.sh]`");
     };
     // An interpreter's script is an argument, so every argument that is a file is pinned unless it is exempted.
-    let exempt =
-        fields.get("unpinned").and_then(|list| list.each(|item| item.name(LONG_TEXT))).unwrap_or_default();
+    let exempt = fields
+        .get("unpinned")
+        .and_then(|list| {
+            list.each(|item| match item.name(LONG_TEXT)? {
+                name if arguments.iter().any(|argument| argument == name) => Some(name),
+                name => item.refuse(
+                    format!("`{name}` is not an argument of the command"),
+                    "write it as it stands in `command`",
+                ),
+            })
+        })
+        .unwrap_or_default();
     let mut pins = listed.unwrap_or_default();
     pins.extend(
         arguments.iter().filter(|word| !exempt.contains(&word.as_str()) && (disk.is_file)(word)).cloned(),

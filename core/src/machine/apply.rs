@@ -74,7 +74,10 @@ impl Run {
                     at,
                     reply: payload.clone(),
                 };
-                self.calls.remove(step_ref);
+                match status {
+                    StepStatus::Unknown => self.calls.get_mut(step_ref)?.phase = Phase::Unknown,
+                    _ => drop(self.calls.remove(step_ref)),
+                }
             }
             Fact::Transition { r#type, step, .. } => {
                 self.task()?.transition(*r#type, *step, payload.as_ref())?
@@ -104,6 +107,7 @@ impl Run {
                             charge,
                             doubted: false,
                             doubted_earlier: false,
+                            is_under_way: false,
                             phase,
                         },
                     );
@@ -120,6 +124,7 @@ impl Run {
                 let call =
                     self.calls.get_mut(id).filter(|call| matches!(call.phase, Phase::InFlight { .. }))?;
                 call.doubted |= matches!(result, CallResult::Unknown | CallResult::UnderWay);
+                call.is_under_way |= *result == CallResult::UnderWay;
                 call.failures = match (result, status) {
                     (CallResult::UnderWay, _) => 0,
                     (_, StepStatus::Pending) => call.failures,

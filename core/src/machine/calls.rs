@@ -310,6 +310,13 @@ impl Turn {
     /// Ends a step whose call has not been sent, or is between attempts.
     pub fn give_up(&mut self, id: &str, status: StepStatus, mut why: String) {
         if let Some(call) = self.run.calls.get(id).cloned() {
+            if call.is_under_way {
+                return self.end_step(
+                    id,
+                    StepStatus::Unknown,
+                    format!("outcome unknown: it was under way when {why}"),
+                );
+            }
             self.refund_unless_doubted(&call);
             why.push_str(if call.doubted { MAY_HAVE_ACTED } else { "" });
         }
@@ -354,7 +361,11 @@ impl Turn {
         };
         let Some(rule) = self.run.plan.target(&call.target).map(Target::retry_rule) else { return };
         let heard = Heard::of(&report.outcome, &call, rule);
-        let is_known = !matches!(heard.result, CallResult::Unknown | CallResult::UnderWay);
+        let is_known = match heard.result {
+            CallResult::Succeeded | CallResult::Failed => true,
+            CallResult::NotSent => !call.is_under_way,
+            CallResult::Unknown | CallResult::UnderWay => false,
+        };
         match call.phase {
             Phase::InFlight { .. } if !heard.status.has_ended() && !self.run.status.has_ended() => {
                 self.postpone(&report.call, &call, heard)
@@ -395,8 +406,15 @@ impl Turn {
         let retry_at = (heard.may_retry && attempt < rule.attempts && !has_ended)
             .then(|| self.retry_time(attempt, rule, heard.retry_after));
         // Nobody approved a notification, so nobody would come to resolve one.
-        let is_held = matches!(result, CallResult::Unknown | CallResult::UnderWay)
-            && (has_ended || !rule.idempotent && self.run.plan.subject.kind.needs_approval());
+        let is_held = match result {
+            CallResult::Succeeded | CallResult::Failed => false,
+            CallResult::NotSent => call.is_under_way,
+            CallResult::Unknown | CallResult::UnderWay => {
+                has_ended
+                    || call.is_under_way
+                    || !rule.idempotent && self.run.plan.subject.kind.needs_approval()
+            }
+        };
         let detail = why.map(|why| match retry_at {
             Some(at) => format!("attempt {attempt} of {}: {why}; trying again at {at}", rule.attempts),
             None if is_held => format!("outcome unknown: {why}; its idempotency key is {}", call.key),

@@ -74,6 +74,8 @@ pub(super) struct Call {
     /// Whether an attempt may have taken effect, and whether one before the last may have.
     pub doubted: bool,
     pub doubted_earlier: bool,
+    /// Whether the target has said that it is working on it.
+    pub is_under_way: bool,
     pub phase: Phase,
 }
 

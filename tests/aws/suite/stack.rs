@@ -4,7 +4,7 @@ use crate::output_of;
 use crate::support::{Answer, Target, countersign, eventually};
 use crate::targets::{state_machine, succeeding};
 use countersign_aws_tests::proxy::{Fate, Proxy};
-use countersign_aws_tests::{endpoint, new_queue, unique};
+use countersign_aws_tests::{curl, endpoint, new_queue, unique};
 use serde_json::{Value, json};
 use std::process::Stdio;
 use tokio::io::AsyncWriteExt;
@@ -20,27 +20,8 @@ struct Stack {
 
 /// Calls Lambda's own API.
 async fn lambda(method: &str, path: &str, body: &Value) -> Value {
-    let variable = |name| std::env::var(name).unwrap();
-    let mut curl = Command::new("curl");
-    curl.args([
-        "--silent",
-        "--fail-with-body",
-        "--noproxy",
-        "*",
-        "--request",
-        method,
-        "--json",
-        &body.to_string(),
-    ]);
-    curl.args(["--aws-sigv4", &format!("aws:amz:{}:lambda", variable("AWS_REGION"))]);
-    curl.args([
-        "--user",
-        &format!("{}:{}", variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY")),
-    ]);
-    serde_json::from_str(
-        &output_of(curl.arg(format!("{}/2015-03-31/functions{path}", endpoint("LAMBDA")))).await,
-    )
-    .unwrap()
+    let request = ["--request", method, "--json", &body.to_string()];
+    serde_json::from_str(&curl("lambda", &format!("/2015-03-31/functions{path}"), &request).await).unwrap()
 }
 
 impl Stack {

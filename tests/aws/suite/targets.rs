@@ -3,7 +3,7 @@
 use aws_sdk_sfn::types::StateMachineType;
 use countersign_aws_tests::proxy::{Fate, Proxy};
 use countersign_aws_tests::rig::Rig;
-use countersign_aws_tests::{config, config_through, new_queue, unique};
+use countersign_aws_tests::{config, config_through, curl, new_queue, unique};
 use countersign_core::machine::{RunStatus, RunView, StepStatus};
 use countersign_engine::api::start::Startable;
 use serde_json::{Value, json};
@@ -14,11 +14,21 @@ pub async fn state_machine(kind: StateMachineType, last: Value) -> String {
     let definition = json!({"StartAt": "wait", "States": {"wait": {"Type": "Wait", "Seconds": 2, "Next": "last"}, "last": last}});
     let machine =
         aws_sdk_sfn::Client::new(&config().await).create_state_machine().name(unique("machine")).r#type(kind);
-    let machine = machine.definition(definition.to_string()).role_arn(ROLE);
+    let machine = machine.definition(definition.to_string()).role_arn(new_role().await);
     machine.send().await.unwrap().state_machine_arn
 }
 
-const ROLE: &str = "arn:aws:iam::000000000000:role/machine";
+async fn new_role() -> String {
+    let trust = json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Principal": {"Service": "states.amazonaws.com"}, "Action": "sts:AssumeRole"}]});
+    let form = format!("Action=CreateRole&Version=2010-05-08&RoleName={}", unique("machine"));
+    let reply = curl(
+        "iam",
+        "/",
+        &["--data", &form, "--data-urlencode", &format!("AssumeRolePolicyDocument={trust}")],
+    )
+    .await;
+    reply.split(['<', '>']).find(|text| text.starts_with("arn:")).unwrap().into()
+}
 
 pub fn succeeding() -> Value {
     json!({"Type": "Pass", "Result": {"deployed": true}, "End": true})
@@ -35,6 +45,13 @@ async fn executions(machine: &str) -> usize {
         .len()
 }
 
+async fn start(action: &Value, proxy: Proxy) -> (Rig, countersign_core::RunId) {
+    let estate = json!({"actions": {"act": action}, "schedules": {"act": {"action": "act"}}});
+    let rig = Rig::new(&config_through(&proxy.url).await, &estate).await;
+    let run = rig.start_graph(&json!({"name": "one", "steps": [{"ref": "act", "kind": "schedule-fire", "config": {"schedule_id": "act"}}]})).await;
+    (rig, run)
+}
+
 /// Fires one action, and loses the first reply to the operation named.
 async fn fire(action: Value, lost: &'static str) -> (Rig, RunView) {
     let has_struck = AtomicBool::new(false);
@@ -44,9 +61,7 @@ async fn fire(action: Value, lost: &'static str) -> (Rig, RunView) {
         true => Fate::ReplyLost,
         false => Fate::Passed,
     };
-    let estate = json!({"actions": {"act": action}, "schedules": {"act": {"action": "act"}}});
-    let mut rig = Rig::new(&config_through(&Proxy::start(rule).await.url).await, &estate).await;
-    let run = rig.start_graph(&json!({"name": "one", "steps": [{"ref": "act", "kind": "schedule-fire", "config": {"schedule_id": "act"}}]})).await;
+    let (mut rig, run) = start(&action, Proxy::start(rule).await).await;
     rig.deliver(1).await;
     let view = rig.view(run).await;
     (rig, view)
@@ -100,6 +115,29 @@ async fn a_failed_execution_fails_its_step_and_a_retry_starts_another() {
     let retry = rig.start(Startable::Retry(run.id, None)).await;
     rig.deliver(1).await;
     assert_eq!((rig.view(retry).await.status, executions(&machine).await), (RunStatus::Failed, 2));
+}
+
+#[tokio::test]
+async fn an_execution_that_is_lost_sight_of_is_unknown_not_failed() {
+    let machine = state_machine(StateMachineType::Standard, succeeding()).await;
+    let action = json!({"step_functions": {"state_machine_arn": machine}, "attempts": 1});
+    for is_cancelled in [true, false] {
+        let has_started = AtomicBool::new(false);
+        let rule = move |operation: &str, _: &mut Value| match has_started
+            .fetch_or(operation == "StartExecution", Ordering::Relaxed)
+        {
+            true if operation == "DescribeExecution" => Fate::ReplyLost,
+            _ => Fate::Passed,
+        };
+        let (mut rig, run) = start(&action, Proxy::start(rule).await).await;
+        if is_cancelled {
+            let (stream, _) = std::iter::from_fn(|| rig.messages.try_recv().ok()).last().unwrap();
+            rig.engine.step(&stream, rig.invocation(1)).await.unwrap();
+            rig.owner.cancel_run(run, None).await.unwrap();
+        }
+        rig.deliver(1).await;
+        assert_eq!(rig.view(run).await.steps[0].status, StepStatus::Unknown);
+    }
 }
 
 #[tokio::test]

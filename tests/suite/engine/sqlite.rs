@@ -24,6 +24,22 @@ pub async fn open() -> (Arc<dyn Store>, TempDir) {
 
 contract::store_contract!(open);
 
+/// The engine never names a length that it has not read, so the contract leaves this open.
+#[tokio::test]
+async fn an_append_or_a_check_beyond_the_end_is_refused() {
+    let (store, _dir) = open().await;
+    let kit = Kit::new(store);
+    for (id, length) in [("absent", 0), ("begun", 2)] {
+        let (stream, commits) = kit.filled(id, length).await;
+        assert!(!kit.offer(appending(&stream, commit(length + 1, "ahead"))).await, "{id}");
+        assert!(
+            !kit.offer(Batch { checks: vec![(stream.clone(), length + 1)], ..Batch::default() }).await,
+            "{id}"
+        );
+        assert_eq!(kit.read_all(&stream).await, commits);
+    }
+}
+
 #[tokio::test]
 async fn reopening_keeps_everything() {
     let (store, dir) = open().await;

@@ -22,7 +22,7 @@ pub(super) fn routes(api: &mut Api) {
         "PUT /estate",
         Owner,
         200,
-        "Replace the estate with an estate file, as JSON",
+        "Apply an estate file, as JSON",
         |c: Call<Unread<serde_json::Value>, Applying>| async move {
             c.context.caller().require(Owner)?;
             c.context.apply_estate(&Estate::read(&c.document, None)?, c.query.others).await
