@@ -23,7 +23,7 @@ macro_rules! uuid_type {
             type Err = Error;
 
             fn from_str(text: &str) -> Result<Self> {
-                text.parse().map(Self).map_err(|_| Error::not_found($what, text))
+                text.parse().map(Self).map_err(|_| Error::new(crate::Code::NotFound, format!("`{text}` is not the whole id of any {}", $what)))
             }
         }
     };

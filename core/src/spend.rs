@@ -63,6 +63,10 @@ impl std::fmt::Display for MeterKey {
     }
 }
 
+pub fn in_dollars(micro_usd: u64) -> String {
+    format!("${}", micro_usd as f64 / 1e6)
+}
+
 pub type Meters = BTreeMap<MeterKey, Meter>;
 
 /// For each kind of period, the start of the latest one that saw spending, and its sum in micro-dollars.

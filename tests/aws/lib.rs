@@ -136,8 +136,12 @@ pub fn program(variable: &str) -> String {
 }
 
 pub async fn listen(router: axum::Router) -> String {
+    listen_on("127.0.0.1", router).await
+}
+
+async fn listen_on(address: &str, router: axum::Router) -> String {
     use axum::serve::ListenerExt;
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let listener = tokio::net::TcpListener::bind((address, 0)).await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), router).into_future());
     url

@@ -52,10 +52,18 @@ pub struct Proxy {
 impl Proxy {
     /// The rule may also change the request.
     pub async fn start(rule: impl Fn(&str, &mut Value) -> Fate + Send + Sync + 'static) -> Self {
+        Self::start_on("127.0.0.1", rule).await
+    }
+
+    pub async fn start_on(
+        address: &str,
+        rule: impl Fn(&str, &mut Value) -> Fate + Send + Sync + 'static,
+    ) -> Self {
         let (http, seen, earlier_replies) = Default::default();
         let shared = Arc::new(Shared { rule: Box::new(rule), http, seen, earlier_replies });
         Self {
-            url: crate::listen(axum::Router::new().fallback(relay).with_state(shared.clone())).await,
+            url: crate::listen_on(address, axum::Router::new().fallback(relay).with_state(shared.clone()))
+                .await,
             shared,
         }
     }

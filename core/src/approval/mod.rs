@@ -2,7 +2,7 @@
 
 mod terms;
 
-pub use terms::{ACTIONS, ApprovalRequest, Asker, FIRE, Purpose, Terms};
+pub use terms::{ApprovalRequest, Asker, BUILT_IN, FIRE, Purpose, Terms};
 
 use crate::access::{Caller, Tier};
 use crate::catalog::policy::RiskTier;
@@ -182,7 +182,12 @@ impl Approval {
         }
         limits::check_note("note", ballot.note.as_deref().unwrap_or_default())?;
         if self.terms.bars(by) {
-            return Err(Error::forbidden(format!("{by} made this request, so others must decide it")));
+            return Err(Error::forbidden(match by.is_terminal() {
+                true => {
+                    "this approval needs several people, so each must vote with a token of their own".into()
+                }
+                false => format!("{by} made this request, so others must decide it"),
+            }));
         }
         self.require_pending(now)?;
         if self.votes.iter().any(|vote| vote.decider == *by) {

@@ -13,7 +13,14 @@ const GATE: &str = "orchestration.workflow.gate";
 pub const FIRE: &str = "orchestration.schedule.fire";
 const EXECUTE: &str = "orchestration.task.execute";
 const REENABLE: &str = "security.killswitch.reenable";
-pub const ACTIONS: [&str; 5] = [RUN, GATE, FIRE, EXECUTE, REENABLE];
+/// The engine's own approvals: each action, with the kind of its subject.
+pub const BUILT_IN: [(&str, &str); 5] = [
+    (RUN, "workflow"),
+    (GATE, "workflow_step"),
+    (FIRE, "schedule"),
+    (EXECUTE, "task"),
+    (REENABLE, "killswitch"),
+];
 
 /// What an approval unlocks. Only the engine sets this, so an approval made by hand unlocks nothing,
 /// whatever its text quotes.
@@ -163,9 +170,12 @@ fn ours(action: &str, subject_kind: &str, subject_ref: String, reason: Option<St
 
 impl Terms {
     /// Nobody decides their own request, except the person at a local store's terminal when one is enough.
+    /// Where more are needed the terminal has no vote, because it could be any of the others.
     pub fn bars(&self, actor: &Actor) -> bool {
-        let is_own = *actor == self.requested_by || Some(actor) == self.also_barred.as_ref();
-        is_own && !(actor.is_terminal() && self.required_approvals == 1)
+        match actor.is_terminal() {
+            true => self.required_approvals > 1,
+            false => *actor == self.requested_by || Some(actor) == self.also_barred.as_ref(),
+        }
     }
 
     pub fn run(&self) -> Option<RunId> {

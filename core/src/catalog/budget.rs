@@ -2,7 +2,7 @@
 
 use super::{Catalog, enabled};
 use crate::finding::Concern;
-use crate::spend::{Dimension, Meter, MeterKey, Meters, Period};
+use crate::spend::{Dimension, Meter, MeterKey, Meters, Period, in_dollars};
 use crate::{Error, Result, Timestamp, limits};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -55,6 +55,9 @@ pub struct Budget {
     pub id: String,
     #[serde(flatten)]
     pub spec: BudgetSpec,
+    /// Why it guarded less than it seems to, when it was saved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -69,7 +72,7 @@ pub struct BudgetStatus {
 }
 
 impl BudgetSpec {
-    pub fn checked(self) -> Result<Self> {
+    fn checked(self) -> Result<Self> {
         limits::check_name("name", &self.name)?;
         limits::check_range("limit_micro_usd", Some(self.limit_micro_usd), 1..=i64::MAX as u64)?;
         limits::check_range("thresholds (its length)", Some(self.thresholds.len()), 0..=limits::LIST_ITEMS)?;
@@ -91,6 +94,20 @@ impl BudgetSpec {
 }
 
 impl Budget {
+    pub fn new(id: &str, spec: &BudgetSpec, catalog: &Catalog) -> Result<Self> {
+        let warning = match spec.dimension {
+            Dimension::Global => None,
+            Dimension::Agent if catalog.actions.contains_key(&spec.key) => None,
+            Dimension::Agent => {
+                Some(format!("the estate has no action `{}`, so this refuses no call", spec.key))
+            }
+            Dimension::Provider | Dimension::Model => {
+                Some("only reported costs count towards this, and it refuses no call".into())
+            }
+        };
+        Ok(Self { id: id.into(), spec: spec.clone().checked()?, warning })
+    }
+
     pub fn meter(&self) -> MeterKey {
         MeterKey(self.spec.dimension, self.spec.key.clone())
     }
@@ -146,11 +163,13 @@ impl Catalog {
             let detail = match meters.get(&budget.meter()) {
                 None => format!("budget {name} cannot be read"),
                 Some(meter) if budget.used(meter, now).saturating_add(cost.max(1)) <= *limit => return None,
-                Some(meter) => format!(
-                    "budget {name} has no room for a call costing {cost}: spent {}, reserved {reserved}, \
-                     limit {limit} (micro-dollars)",
-                    meter.spent(budget.spec.period, now)
-                ),
+                Some(meter) => {
+                    let [cost, spent, reserved, limit] =
+                        [cost, meter.spent(budget.spec.period, now), *reserved, *limit].map(in_dollars);
+                    format!(
+                        "budget {name} has no room for a call costing {cost}: spent {spent}, reserved {reserved}, limit {limit}"
+                    )
+                }
             };
             Some(Overdraft { action: budget.spec.action, detail })
         };

@@ -1,6 +1,8 @@
 //! Approval policies: how many people decide what, and within how long.
 
 use super::{Catalog, enabled};
+use crate::approval::BUILT_IN;
+use crate::source::closest;
 use crate::{Result, limits};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -57,6 +59,9 @@ pub struct Policy {
     pub id: String,
     #[serde(flatten)]
     pub spec: PolicySpec,
+    /// Why it guarded less than it seems to, when it was saved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }
 
 impl Rule {
@@ -77,32 +82,57 @@ impl Rule {
     }
 }
 
-impl PolicySpec {
-    pub fn check(&self) -> Result<()> {
-        limits::check_name("name", &self.name)?;
-        self.spec.check()?;
-        // A misspelt action of ours would guard nothing, and say nothing.
-        let action = self.spec.r#match.action.as_str();
-        let ours = crate::approval::ACTIONS;
-        let meant = crate::source::closest(action, ours);
-        if !ours.contains(&action)
-            && (meant.is_some() || action.starts_with("orchestration.") || action.contains('*'))
-        {
-            let message =
-                format!("no approval has the action `{action}`; the built-in ones are {}", ours.join(", "));
-            return Err(crate::Error::invalid(message));
+impl Match {
+    fn admits(&self, action: &str, subject_kind: &str) -> bool {
+        let admits = |wanted: &str, value: &str| wanted.is_empty() || wanted == value;
+        admits(&self.action, action) && admits(&self.subject_kind, subject_kind)
+    }
+}
+
+impl Policy {
+    pub fn new(id: &str, spec: &PolicySpec, catalog: &Catalog) -> Result<Self> {
+        limits::check_name("name", &spec.name)?;
+        spec.spec.check()?;
+        let wanted @ Match { action, subject_kind } = &spec.spec.r#match;
+        let mut warning = None;
+        if !BUILT_IN.iter().any(|(action, kind)| wanted.admits(action, kind)) {
+            let ours = BUILT_IN.map(|(action, kind)| format!("{action} on a {kind}")).join(", ");
+            let (actions, kinds) = (BUILT_IN.map(|(action, _)| action), BUILT_IN.map(|(_, kind)| kind));
+            // A misspelling of one of ours would guard nothing, and say nothing.
+            let is_meant_for_ours = match action.as_str() {
+                "" => closest(subject_kind, kinds).is_some(),
+                _ => {
+                    closest(action, actions).is_some()
+                        || action.contains('*')
+                        || action.starts_with("orchestration.")
+                        || actions.iter().any(|ours| ours.ends_with(&format!(".{action}")))
+                }
+            };
+            if is_meant_for_ours {
+                return Err(crate::Error::invalid(format!(
+                    "this policy matches no approval; the built-in ones are {ours}"
+                )));
+            }
+            warning = Some(format!(
+                "this policy matches only approvals made by hand; the built-in ones are {ours}"
+            ));
         }
-        Ok(())
+        let mut older =
+            catalog.policies.values().filter(|other| other.id.as_str() < id && other.spec.enabled);
+        if let Some(other) = older.find(|other| other.spec.spec.r#match.admits(action, subject_kind)) {
+            warning = Some(format!(
+                "this policy never applies: the older policy {} matches all that it does",
+                other.spec.name
+            ));
+        }
+        Ok(Self { id: id.into(), spec: spec.clone(), warning })
     }
 }
 
 impl Catalog {
     /// The oldest enabled policy that matches.
     pub fn policy_for(&self, action: &str, subject_kind: &str) -> Option<&Policy> {
-        let admits = |wanted: &str, value: &str| wanted.is_empty() || wanted == value;
-        self.policies.values().map(AsRef::as_ref).find(|Policy { spec, .. }| {
-            let wanted = &spec.spec.r#match;
-            spec.enabled && admits(&wanted.action, action) && admits(&wanted.subject_kind, subject_kind)
-        })
+        let mut policies = self.policies.values().map(AsRef::as_ref);
+        policies.find(|Policy { spec, .. }| spec.enabled && spec.spec.r#match.admits(action, subject_kind))
     }
 }

@@ -170,7 +170,7 @@ impl Action {
             text += &format!(", with secret {}", secrets.join(", "));
         }
         if self.cost_micro_usd > 0 {
-            text += &format!(", costing ${}", self.cost_micro_usd as f64 / 1e6);
+            text += &format!(", costing {}", crate::spend::in_dollars(self.cost_micro_usd));
         }
         text
     }

@@ -12,13 +12,17 @@ pub struct Disk<'a> {
     pub dir: &'a str,
     /// Whether a path, relative to `dir`, names a regular file.
     pub is_file: &'a dyn Fn(&str) -> bool,
+    /// What keeps such a file from being executed, and how to mend it.
+    pub defect: &'a dyn Fn(&str) -> Option<(&'static str, &'static str)>,
 }
 
 const LONG_TEXT: usize = 64 << 10;
 
 impl Estate {
     pub fn is_estate(document: &Document) -> bool {
-        ["actions", "schedules", "routes"].iter().any(|key| document.value.get(key).is_some())
+        let mut keys = document.value.as_object().into_iter().flat_map(|map| map.keys());
+        document.value.get("steps").is_none()
+            && keys.any(|key| closest(key, ["actions", "schedules", "routes"]).is_some())
     }
 
     pub fn read(document: &Document, disk: Option<&Disk>) -> Result<Self> {
@@ -284,6 +288,14 @@ fn command(node: &Node, fields: &Fields, disk: Option<&Disk>) -> Option<Command>
     );
     if program.contains('/') {
         pins.push(existing(node, program)?);
+        if let Some((defect, hint)) = (disk.defect)(program) {
+            return node.refuse(format!("`{program}` {defect}"), hint);
+        }
+    } else if program.contains(' ') {
+        return node.refuse(
+            "no shell splits the command into words",
+            "write each word as an item, like `[echo, hello]`",
+        );
     }
     pins.sort();
     pins.dedup();

@@ -10,7 +10,7 @@ const HTTP: &str = "http: {url: 'https://ci.example.com/deploy'}";
 /// On this disk, the files are those that end in `.sh`.
 fn read(text: &str) -> Result<Estate> {
     let is_file = |path: &str| path.ends_with(".sh") && !path.contains("missing");
-    Estate::read(&Document::yaml(text)?, Some(&Disk { dir: "/srv", is_file: &is_file }))
+    Estate::read(&Document::yaml(text)?, Some(&Disk { defect: &|_| None, dir: "/srv", is_file: &is_file }))
 }
 
 fn action(fields: &str) -> Result<Action> {

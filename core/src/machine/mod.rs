@@ -8,15 +8,17 @@ mod calls;
 mod commands;
 mod fact;
 mod graph;
+mod outcomes;
 mod rows;
 mod state;
 mod task;
 mod turn;
 mod view;
 
-pub use calls::{Dispatch, Outcome, Report};
+pub use calls::Dispatch;
 pub use commands::{Resolution, Warrant};
 pub use fact::{CallResult, Fact, Origin, RunStatus, StepStatus, Transition};
+pub use outcomes::{Outcome, Report};
 pub use state::Run;
 pub use turn::{Decision, Effect, World};
 pub use view::{Execution, PausedReason, RunView, StepView};

@@ -69,7 +69,7 @@ impl Sources {
     }
 
     fn plan_after(&self, change: impl FnOnce(&mut Catalog)) -> Plan {
-        let disk = Disk { dir: "/srv", is_file: &|path| path.ends_with(".sh") };
+        let disk = Disk { defect: &|_| None, dir: "/srv", is_file: &|path| path.ends_with(".sh") };
         let estate = Estate::read(&Document::yaml(&self.estate).unwrap(), Some(&disk)).unwrap();
         let mut catalog = estate.laid_over(&Catalog::default()).unwrap();
         change(&mut catalog);

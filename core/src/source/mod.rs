@@ -120,7 +120,11 @@ impl Document {
         if !self.value.is_object() {
             return Err(Error::invalid("the body must be a JSON object"));
         }
-        serde_path_to_error::deserialize(&self.value).map_err(|cause| Error::invalid(cause.to_string()))
+        serde_path_to_error::deserialize(&self.value).map_err(|cause| {
+            Error::invalid(
+                cause.to_string().replace("invalid number", "expected a whole number, not negative"),
+            )
+        })
     }
 
     /// Fills in each problem's line, column and span from its path.

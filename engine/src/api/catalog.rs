@@ -47,8 +47,8 @@ impl Editable for Policy {
         self.id.clone()
     }
 
-    fn build(spec: &PolicySpec, id: &str, _: Option<&Self>, _: &Context, _: Timestamp) -> Result<Self> {
-        spec.check().map(|()| Self { id: id.into(), spec: spec.clone() })
+    fn build(spec: &PolicySpec, id: &str, _: Option<&Self>, context: &Context, _: Timestamp) -> Result<Self> {
+        Self::new(id, spec, &context.catalog())
     }
 }
 
@@ -61,8 +61,8 @@ impl Editable for Budget {
         self.id.clone()
     }
 
-    fn build(spec: &BudgetSpec, id: &str, _: Option<&Self>, _: &Context, _: Timestamp) -> Result<Self> {
-        Ok(Self { id: id.into(), spec: spec.clone().checked()? })
+    fn build(spec: &BudgetSpec, id: &str, _: Option<&Self>, context: &Context, _: Timestamp) -> Result<Self> {
+        Self::new(id, spec, &context.catalog())
     }
 }
 

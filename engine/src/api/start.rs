@@ -32,6 +32,9 @@ pub struct StartRequest {
     pub plan_hash: Option<Hash>,
     /// The workflow's version that was previewed, likewise.
     pub version: Option<u64>,
+    /// In phase 1: if the caller's last request for this very plan is granted and unspent, answer with it.
+    #[serde(default)]
+    pub reuse_approval: bool,
 }
 
 #[serde_with::skip_serializing_none]
@@ -155,8 +158,14 @@ impl Context {
                 tx.check(&loaded);
                 let earlier = loaded.into_state()?;
                 let subject = &earlier.plan.subject;
-                if subject.kind != SubjectKind::Workflow || input.is_some() {
-                    return Err(Error::invalid("only a workflow's run is retried, and it keeps its input"));
+                if subject.kind != SubjectKind::Workflow {
+                    return Err(Error::invalid(format!(
+                        "the run of a {} cannot be retried; start it anew",
+                        subject.kind.name()
+                    )));
+                }
+                if input.is_some() {
+                    return Err(Error::invalid("a retry keeps its run's input; leave out `input`"));
                 }
                 let fresh = tx.plan(subject.clone(), earlier.plan.body.clone()).await;
                 let claim = tx.load::<Claim>(claim::key("retry", &[&id.to_string()])).await?;
@@ -212,7 +221,9 @@ impl Context {
             return Ok(Answer::Error(error));
         }
         match (phase.op, phase.approval_ref) {
-            (Op::RunRequest | Op::FireRequest, _) => self.request_approval(tx, plan, phase).await,
+            (Op::RunRequest | Op::FireRequest, _) => {
+                self.request_approval(tx, plan, request.reuse_approval, phase).await
+            }
             (_, Some(id)) => match tx.guard_approval(id).await.map(|loaded| loaded.state) {
                 Ok(Some(approval)) => self.spend_approval(tx, prepared, &approval, phase).await,
                 Ok(None) => Ok(phase
@@ -229,16 +240,27 @@ impl Context {
         }
     }
 
-    async fn request_approval(&self, tx: &mut Tx<'_>, plan: &Plan, phase: Phase) -> Result<Answer> {
+    async fn request_approval(
+        &self,
+        tx: &mut Tx<'_>,
+        plan: &Plan,
+        reuses: bool,
+        phase: Phase,
+    ) -> Result<Answer> {
         if let Err(error) = plan.check_input() {
             return Ok(Answer::Error(error));
         }
         let (catalog, at) = (tx.catalog.clone(), tx.stamp.at);
         let terms = Asker { actor: &self.caller.actor, at, catalog: &catalog }.plan(plan, None);
         let latest = tx.load::<Claim>(claim::key("approval", &[&terms.action, &terms.subject_ref])).await?;
+        let serves = |it: &Approval| match it.status(at) {
+            ApprovalStatus::Approved => {
+                reuses && it.spent_by.is_none() && it.terms.requested_by == self.caller.actor
+            }
+            status => status == ApprovalStatus::Pending,
+        };
         let pending = match &latest.state {
-            Some(claim) => Some(self.get::<Approval>(claim.holder).await?)
-                .filter(|it| it.status(at) == ApprovalStatus::Pending),
+            Some(claim) => Some(self.get::<Approval>(claim.holder).await?).filter(serves),
             None => None,
         };
         let approval = match pending {
@@ -250,6 +272,7 @@ impl Context {
             }
         };
         let (gate_status, detail) = match approval.terms.shortfall(plan.subject.pair(), &catalog) {
+            _ if !approval.is_recorded_pending() => (GateStatus::Approved, approval.signatures()),
             Some(concern) => {
                 tx.raise(concern.clone());
                 (GateStatus::NoGate, concern.title)

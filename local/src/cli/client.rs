@@ -62,6 +62,13 @@ impl Client {
     /// A store or tenant is created only if `may_create`, so that a misspelt name is not taken for an empty one.
     pub async fn connect(global: &Global, may_create: bool) -> Result<Self> {
         let link = match global.place() {
+            // Otherwise a forgotten --url would act on a local store, and as its owner.
+            Place::Local(_)
+                if global.data.is_none()
+                    && std::env::var_os("COUNTERSIGN_TOKEN").is_some_and(|token| !token.is_empty()) =>
+            {
+                return Err(Error::invalid("COUNTERSIGN_TOKEN is set, but no server is named; pass --url, or --data to use a local store without the token").into());
+            }
             Place::Local(dir) if !may_create && !dir.exists() => {
                 return Err(Error::invalid(format!(
                     "there is no store in {}; name one with --data, or a server with --url",

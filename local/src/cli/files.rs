@@ -59,7 +59,27 @@ pub fn json_option(option: &str, argument: Option<&str>) -> Result<Option<serde_
         if text.trim().is_empty() { Err(Error::invalid("it is empty, and should be JSON")) } else { Ok(text) }
     };
     let document = text.and_then(not_blank).and_then(|text| Document::json(&text));
-    Ok(Some(document.map_err(|error| Error::new(error.code, format!("{name}: {error}")))?.value))
+    let hint = if Path::new(argument).is_file() {
+        format!("; to read the file, write @{argument}")
+    } else {
+        String::new()
+    };
+    Ok(Some(document.map_err(|error| Error::new(error.code, format!("{name}: {error}{hint}")))?.value))
+}
+
+fn defect_of_program(path: &Path) -> Option<(&'static str, &'static str)> {
+    if rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_err() {
+        return Some(("is not executable", "run `chmod +x` on it"));
+    }
+    let mut start = Vec::new();
+    std::fs::File::open(path).ok()?.take(256).read_to_end(&mut start).ok()?;
+    let first_line = start.split(|byte| *byte == b'\n').next()?;
+    let is_spoilt = first_line.starts_with(b"#!") && first_line.ends_with(b"\r")
+        || first_line.starts_with("\u{feff}#!".as_bytes());
+    is_spoilt.then_some((
+        "has a `#!` line that the system cannot read",
+        "save it with LF line endings and no byte order mark",
+    ))
 }
 
 impl SourceFile {
@@ -99,7 +119,12 @@ impl SourceFile {
         let dir = absolute.as_deref().and_then(Path::to_str);
         let dir = dir
             .ok_or_else(|| Error::invalid(format!("the directory of {} has no usable name", self.name())))?;
-        let disk = Disk { dir, is_file: &|file| Path::new(dir).join(file).is_file() };
+        let path_of = |file: &str| Path::new(dir).join(file);
+        let disk = Disk {
+            dir,
+            is_file: &|file| path_of(file).is_file(),
+            defect: &|file| defect_of_program(&path_of(file)),
+        };
         Estate::read(&self.document, Some(&disk)).map_err(|error| self.blame(error))
     }
 

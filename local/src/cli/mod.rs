@@ -72,7 +72,9 @@ async fn execute(command: Command, global: &Global, out: Output) -> Result<Exit>
         Command::Show { run, entries: true } => operator(false).await?.entries(run).await?,
         Command::Cancel { run } => operator(false).await?.cancel(run).await?,
         Command::Resolve(args) => operator(false).await?.resolve(&args).await?,
-        Command::Stop { command: Some(command), .. } => operator(false).await?.manage_stop(&command).await?,
+        Command::Stop { command: Some(command), .. } => {
+            return operator(false).await?.manage_stop(&command).await;
+        }
         Command::Stop { reason, action, .. } => {
             operator(false).await?.stop(reason.as_deref(), action.as_deref()).await?
         }

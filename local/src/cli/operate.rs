@@ -2,6 +2,7 @@
 
 use super::args::{Resolve, StopCommand, Vote};
 use super::client::{Client, GOVERNANCE, ORCHESTRATION, escaped};
+use super::exit::Exit;
 use super::failure::Result;
 use super::files::json_option;
 use super::output::{Output, word};
@@ -142,7 +143,7 @@ impl Operator {
         Ok(())
     }
 
-    pub async fn manage_stop(&self, command: &StopCommand) -> Result<()> {
+    pub async fn manage_stop(&self, command: &StopCommand) -> Result<Exit> {
         let (stops, out) = (format!("{GOVERNANCE}/killswitch"), self.out);
         let state: StopState = self.client.get(&format!("{stops}/state")).await?;
         match command {
@@ -173,6 +174,9 @@ impl Operator {
                         approval.id
                     )),
                 });
+                if let Lifting::Pending { .. } = lifting {
+                    return Ok(Exit::Waiting);
+                }
             }
             StopCommand::Review { id, note } => {
                 let stop: Stop = self
@@ -182,6 +186,6 @@ impl Operator {
                 out.result(&stop, |_| out.say("Reviewed."));
             }
         }
-        Ok(())
+        Ok(Exit::Success)
     }
 }

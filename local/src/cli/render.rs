@@ -67,9 +67,10 @@ impl Output {
         let progress = step.progress.map(|(done, all)| format!("{done} of {all}"));
         let until = match step.status {
             StepStatus::Waiting => step.not_before.map(|at| format!("until {at}")),
-            StepStatus::Executing | StepStatus::WaitingApproval => {
-                step.deadline.map(|at| format!("until {at} at most"))
+            StepStatus::Executing => {
+                step.deadline.map(|at| format!("in doubt if nothing is recorded by {at}"))
             }
+            StepStatus::WaitingApproval => step.deadline.map(|at| format!("expires at {at}")),
             _ => None,
         };
         let notes: Vec<String> =

@@ -68,10 +68,8 @@ pub async fn run(args: &RunArgs, global: &Global, out: Output) -> Result<Exit> {
             }
             (None, Some(workflow)) => {
                 let path = format!("{ORCHESTRATION}/workflows/{}/run", workflow.id);
-                match spend_earlier_approval(&attendant, &workflow, &path, &request).await? {
-                    Some(run) => attendant.follow(run).await,
-                    None => two_phases(&mut attendant, &path, request, false).await,
-                }
+                explain_void_approval(&attendant, &workflow, &path, &request).await?;
+                two_phases(&mut attendant, &path, request, false).await
             }
             (None, None) => {
                 let task = author::store_task(&client, &file).await?;
@@ -107,7 +105,7 @@ async fn working(client: &Client, out: Output, job: impl Future<Output = Result<
         exit = job => exit,
         () = signals.next() => {
             out.say("");
-            out.say("Interrupted. The run is kept; `countersign runs` lists it, and `watch` goes on with it.");
+            out.say("Interrupted. Nothing is lost: `countersign approvals` and `countersign runs` list what is open.");
             out.result(&json!({"status": "interrupted"}), |_| ());
             Ok(Exit::Interrupted)
         }
@@ -160,38 +158,38 @@ async fn unfinished_run(
     Ok(None)
 }
 
-/// Uses an approval that this caller asked for earlier and that was granted while it was away.
-async fn spend_earlier_approval(
+/// If this caller's last approval for the workflow was granted for another plan, says what has changed.
+/// The refusal is recorded, as any attempt to use it would be.
+async fn explain_void_approval(
     attendant: &Attendant<'_>,
     workflow: &Workflow,
     path: &str,
     request: &Value,
-) -> Result<Option<RunId>> {
+) -> Result<()> {
     let client = attendant.client;
     let me = client.get::<Identity>("/v1/m/identity").await?.caller.actor;
-    let latest: Page<ApprovalView> = client.get(&format!("{GOVERNANCE}/approvals?order=newest")).await?;
-    let is_ours = |it: &&ApprovalView| {
-        it.requested_by == me && it.plan_hash.is_some() && it.subject_ref.starts_with(&workflow.id)
-    };
+    let latest: Page<ApprovalView> =
+        client.get(&format!("{GOVERNANCE}/approvals?order=newest&limit=20")).await?;
+    let last =
+        latest.items.iter().find(|it| it.requested_by == me && it.subject_ref.starts_with(&workflow.id));
     let is_unspent = |it: &&ApprovalView| it.status == ApprovalStatus::Approved && it.run_ref.is_none();
-    let mut ours = latest.items.iter().filter(is_ours);
-    let fitting = ours.clone().filter(is_unspent).find(|it| json!(it.plan_hash) == request["plan_hash"]);
-    let Some(approval) = fitting.or(ours.next().filter(is_unspent)) else { return Ok(None) };
-    match start(attendant, path, request.clone(), approval.id).await {
-        Err(failure) if matches!(failure.error.code, Code::Forbidden | Code::Conflict) => {
+    if let Some(void) = last.filter(is_unspent).filter(|it| json!(it.plan_hash) != request["plan_hash"]) {
+        let attempt =
+            json!({"input": request["input"], "plan_hash": request["plan_hash"], "approval_ref": void.id});
+        if let Err(failure) = client.post::<Phase>(path, &attempt).await {
             attendant.out.say(format!("The earlier approval is void: {}", failure.error));
-            Ok(None)
         }
-        started => started.map(Some),
     }
+    Ok(())
 }
 
 async fn two_phases(
     attendant: &mut Attendant<'_>,
     path: &str,
-    request: Value,
+    mut request: Value,
     shows_plan: bool,
 ) -> Result<Exit> {
+    request["reuse_approval"] = true.into();
     let (client, out) = (attendant.client, attendant.out);
     loop {
         let phase: Phase = client.post(path, &request).await?;

@@ -2,8 +2,9 @@
 
 use crate::support::eventually;
 use crate::{ROOT, output_of};
+use countersign_aws_tests::proxy::{Fate, Proxy};
 use countersign_aws_tests::rig::Rig;
-use countersign_aws_tests::{config, endpoint, function_environment, new_queue, program, unique};
+use countersign_aws_tests::{config, function_environment, new_queue, program, unique};
 use countersign_core::catalog::stop::{Scope, StopRequest};
 use serde_json::{Value, json};
 use tokio::process::Command;
@@ -71,24 +72,35 @@ async fn the_runtime_interface_emulator_runs_each_event() {
     .await;
 }
 
-/// `.ci/aws` runs this where it finds a Docker engine, and says so where it does not.
+/// `.ci/aws` runs this where it can have a Docker engine, and says so where it cannot.
 #[tokio::test]
 #[ignore = "needs a Docker engine"]
 async fn sam_local_invoke_runs_each_event() {
+    // A container cannot reach the stand-ins on loopback, so a proxy listens on Docker's bridge.
+    let gateway = ["network", "inspect", "bridge", "--format", "{{(index .IPAM.Config 0).Gateway}}"];
+    let proxy =
+        Proxy::start_on(output_of(Command::new("docker").args(gateway)).await.trim(), |_, _| Fate::Passed)
+            .await;
+    // SAM passes on only the variables that the template declares.
+    let built = format!("{ROOT}/.aws-sam/build");
+    let declare = |line: &str| match line.split_once("COUNTERSIGN_BUCKET:") {
+        Some((indent, _)) => format!("{indent}AWS_ENDPOINT_URL: {}\n{line}\n", proxy.url),
+        None => format!("{line}\n"),
+    };
+    let template: String =
+        std::fs::read_to_string(format!("{built}/template.yaml")).unwrap().lines().map(declare).collect();
+    std::fs::write(format!("{built}/local.yaml"), template).unwrap();
+
     go_through_the_events(async |function, environment, event| {
         let dir = tempfile::tempdir().unwrap();
+        let (variables_file, event_file) = (dir.path().join("variables.json"), dir.path().join("event.json"));
         let mut variables: Value = environment.iter().cloned().collect();
-        // The container shares this network, so the stand-ins stay on loopback.
-        variables["AWS_ENDPOINT_URL"] = endpoint("S3").into();
-        variables["AWS_ENDPOINT_URL_DYNAMODB"] = endpoint("DYNAMODB").into();
-        std::fs::write(dir.path().join("variables.json"), json!({function: variables}).to_string()).unwrap();
-        std::fs::write(dir.path().join("event.json"), event).unwrap();
+        variables["AWS_ENDPOINT_URL"] = proxy.url.as_str().into();
+        std::fs::write(&variables_file, json!({function: variables}).to_string()).unwrap();
+        std::fs::write(&event_file, event).unwrap();
         let mut sam = Command::new("sam");
-        sam.args(["local", "invoke", function, "--docker-network", "host"]);
-        sam.arg("--env-vars")
-            .arg(dir.path().join("variables.json"))
-            .arg("--event")
-            .arg(dir.path().join("event.json"));
+        sam.args(["local", "invoke", function, "--template", &format!("{built}/local.yaml")]);
+        sam.arg("--env-vars").arg(variables_file).arg("--event").arg(event_file);
         if let Ok(image) = std::env::var("COUNTERSIGN_TEST_IMAGE") {
             sam.args(["--invoke-image", &image, "--skip-pull-image"]);
         }

@@ -112,3 +112,25 @@ async fn better_a_budget_guards_by_default_and_always_fails_closed() {
     assert_eq!(w.viewer.read(&member(BUDGETS, &budget)).await, budget);
     assert_eq!(w.viewer.items(BUDGETS).await, [budget]);
 }
+
+#[tokio::test]
+async fn a_guard_that_would_guard_nothing_is_refused_or_says_so() {
+    let w = World::new().await;
+    let budget = |key| json!({"name": key, "dimension": "agent", "key": key, "limit_micro_usd": 1});
+    w.owner.post(BUDGETS, budget("delpoy")).await.expect(201)["warning"].mentions("no action `delpoy`");
+    assert_eq!(w.owner.post(BUDGETS, budget("deploy")).await.expect(201).get("warning"), None);
+
+    let policy = async |wanted| {
+        w.owner.post(POLICIES, json!({"name": "rule", "kind": "approval", "spec": {"match": wanted}})).await
+    };
+    for misspelt in [
+        json!({"subject_kind": "workflows"}),
+        json!({"action": "workflow.gate"}),
+        json!({"action": GATE_ACTION, "subject_kind": "workflow"}),
+    ] {
+        policy(misspelt).await.expect(400);
+    }
+    policy(json!({"action": "deploy"})).await.expect(201)["warning"].mentions("made by hand");
+    assert_eq!(policy(json!({"action": RUN_ACTION})).await.expect(201).get("warning"), None);
+    policy(json!({"action": RUN_ACTION})).await.expect(201)["warning"].mentions("never applies");
+}

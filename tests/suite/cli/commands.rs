@@ -26,7 +26,7 @@ async fn input_arrives_as_json_on_standard_input_only_where_the_owner_allows_it(
 async fn a_command_inherits_no_credentials() {
     let desk = Desk::script("env > seen", "env: {MODE: live}");
     let desk = desk.with_variable("AWS_SECRET_ACCESS_KEY", SECRET).with_variable("COUNTERSIGN_TOKEN", SECRET);
-    run(&desk, exit::SUCCESS).await;
+    desk.json(&format!("{RUN} --yes --data store")).await;
     assert_mentions(&desk.read("seen"), &["MODE=live", "COUNTERSIGN_IDEMPOTENCY_KEY="]);
     assert!(!desk.read("seen").contains(SECRET));
 }
@@ -99,4 +99,19 @@ async fn a_timeout_kills_the_whole_process_group_and_the_outcome_is_unknown() {
         }
     }
     panic!("the script never started");
+}
+
+#[tokio::test]
+async fn a_command_that_could_never_start_is_refused_before_anyone_approves() {
+    for (script, mode, cause) in
+        [("#!/bin/sh\r\n", 0o755, "LF line endings"), ("#!/bin/sh\n", 0o644, "chmod +x")]
+    {
+        let desk = Desk::chain(&[("only", "command: [./tool]")]);
+        desk.write("tool", script);
+        std::fs::set_permissions(desk.path("tool"), std::os::unix::fs::PermissionsExt::from_mode(mode))
+            .unwrap();
+        desk.run("check estate.yaml").await.expect(exit::WRONG_CALL).mentions(&[cause]);
+    }
+    let desk = Desk::chain(&[("only", "command: [echo hello]")]);
+    desk.run("check estate.yaml").await.expect(exit::WRONG_CALL).mentions(&["no shell"]);
 }

@@ -140,3 +140,13 @@ async fn a_kill_during_a_call_leaves_it_unknown_and_it_is_not_sent_again() {
     run_until(&desk, exit::UNKNOWN).await;
     assert_eq!((target.received("slow").len(), calls(&desk, "last")), (1, 0));
 }
+
+#[tokio::test]
+async fn a_redrive_spends_the_approval_that_was_granted_while_it_was_away() {
+    let desk = Desk::chain(&[("check", "command: [test, -e, mended]")]);
+    let redrive = format!("redrive {}", run_until(&desk, exit::FAILED).await);
+    desk.write("mended", "");
+    desk.json_with(exit::WAITING, &redrive).await;
+    desk.json(&format!("approve {}", desk.only("approvals").await)).await;
+    assert_eq!(desk.json(&redrive).await["status"], "completed");
+}

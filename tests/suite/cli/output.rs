@@ -36,7 +36,7 @@ async fn every_command_prints_one_json_object_and_nothing_else() {
         ("secret delete KEY", exit::SUCCESS, "deleted"),
         ("stop --reason drill", exit::SUCCESS, "id"),
         ("stop status", exit::SUCCESS, "active"),
-        ("stop lift", exit::SUCCESS, "approval"),
+        ("stop lift", exit::WAITING, "approval"),
         (&format!("stop review {ABSENT} --note none"), exit::WRONG_CALL, "error"),
         ("openapi", exit::SUCCESS, "paths"),
         ("completions bash", exit::SUCCESS, "script"),

@@ -81,7 +81,7 @@ async fn a_stop_from_beside_the_server_freezes_its_runs_until_two_others_lift_it
     let approvers =
         [site.remote("first-approver", "admin").await, site.remote("second-approver", "admin").await];
     for approver in approvers {
-        let lifting = site.local.json("stop lift").await;
+        let lifting = site.local.json_with(exit::WAITING, "stop lift").await;
         approver.json(&format!("approve {}", text(&lifting["approval"]["id"]))).await;
     }
     assert!(site.target.received("ship").is_empty());

@@ -92,3 +92,37 @@ async fn processes_that_create_a_store_together_share_it() {
     }
     assert_eq!(desk.items("token list").await.len(), 4);
 }
+
+#[tokio::test]
+async fn a_token_without_a_server_never_acts_as_the_terminal() {
+    let desk = Desk::chain(&[("only", "command: [cat]")]);
+    desk.json_with(exit::WAITING, RUN).await;
+    let approve = format!("approve {}", desk.only("approvals").await);
+    desk.with_variable("COUNTERSIGN_TOKEN", "anything")
+        .run(&approve)
+        .await
+        .expect(exit::WRONG_CALL)
+        .mentions(&["--url"]);
+    assert_eq!(desk.items("approvals").await.len(), 1);
+}
+
+#[tokio::test]
+async fn the_terminal_has_no_vote_where_several_people_must_decide() {
+    let desk = Desk::chain(&[("only", "command: [cat]")]);
+    let server = crate::support::Server::start();
+    let request = serde_json::json!({"action": "sign off", "required_approvals": 2});
+    let approval = server.owner("default").post("/v1/m/governance/approvals", request).await.expect(201);
+    let approve = format!("approve {}", approval["id"].as_str().unwrap());
+    desk.beside(&server).run(&approve).await.expect(exit::REFUSED).mentions(&["token of their own"]);
+}
+
+#[tokio::test]
+async fn a_run_adds_its_estate_to_the_stores_and_a_wrong_hash_changes_nothing() {
+    let desk = Desk::chain(&[("first", "command: [cat]")]);
+    desk.write("other.yaml", "actions: {other: {command: [cat]}}");
+    desk.json("apply other.yaml").await;
+    desk.json_with(exit::REFUSED, &format!("{RUN} --yes --hash {}", "0".repeat(64))).await;
+    desk.run("stop --action first --reason drill").await.expect(exit::WRONG_CALL);
+    desk.json(&format!("{RUN} --yes")).await;
+    desk.json("stop --action other --reason drill").await;
+}
