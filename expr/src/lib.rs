@@ -1,98 +1,116 @@
-//! The expressions of the task language: `$ _`, `$ _.field` and plain text.
-//!
-//! Text that the full language would compute is refused, never passed on as if it were a literal.
+//! A sandboxed evaluator of Python 3.12 expressions, bounded in work and memory.
 
-use serde_json::Value;
+mod access;
+mod budget;
+mod builtins;
+mod compare;
+mod containers;
+mod data;
+mod error;
+mod eval;
+mod format;
+mod iterables;
+mod lower;
+mod methods;
+mod modules;
+mod native;
+mod numbers;
+mod operators;
+mod output;
+mod percent;
+mod repr;
+mod source;
+mod tree;
+mod value;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Expr {
-    Text(String),
-    /// `_`, then these fields in turn.
-    Path(Vec<String>),
+use std::fmt;
+use std::sync::Arc;
+
+use budget::Vm;
+pub use data::Data;
+pub use error::Error;
+use native::BinaryOp;
+use tree::{Collection, Kind, Node};
+use value::Value;
+
+/// All that an evaluation can see of the world.
+pub struct Env<'a> {
+    /// Asked at most once for each name that is used. A name that it gives hides a built-in one.
+    pub names: &'a dyn Fn(&str) -> Option<Data>,
+    pub now_ms: i64,
+    pub seed: u128,
+}
+
+/// A parsed expression or template, cheap to clone.
+#[derive(Clone)]
+pub struct Expr(Arc<Parsed>);
+
+struct Parsed {
+    text: String,
+    root: Node,
+    free_names: Vec<String>,
 }
 
 impl Expr {
-    pub fn parse(source: &str) -> Result<Self, String> {
-        let source = source.trim();
-        let Some(code) = source.strip_prefix("$ ") else {
-            return if is_computed(source) {
-                Err(format!("`{source}` is a template, and templates are not supported"))
-            } else {
-                Ok(Self::Text(source.to_owned()))
-            };
-        };
-        let mut parts = code.trim().split('.');
-        let root = parts.next();
-        let fields: Vec<String> = parts.map(str::to_owned).collect();
-        if root == Some("_") && fields.iter().all(|field| is_field_name(field)) {
-            Ok(Self::Path(fields))
-        } else {
-            Err(format!("the expression `{}` is not supported", code.trim()))
-        }
+    /// Parses a string of a task: `$ ` code, a legacy expression or a template.
+    pub fn parse(text: &str) -> Result<Expr, Error> {
+        source::parse(text).map(|parsed| Expr(Arc::new(parsed)))
     }
 
-    /// Whether the value is `_` itself, which a caller can share instead of copying.
+    /// Parses what is always an expression. A leading `$ ` is optional.
+    pub fn parse_code(text: &str) -> Result<Expr, Error> {
+        source::parse_code(text).map(|parsed| Expr(Arc::new(parsed)))
+    }
+
+    /// The names that are neither built in nor bound inside it, each once.
+    pub fn free_names(&self) -> Vec<String> {
+        self.0.free_names.clone()
+    }
+
+    /// Whether it is exactly `_`.
     pub fn is_identity(&self) -> bool {
-        matches!(self, Self::Path(fields) if fields.is_empty())
+        self.0.root.is_name("_")
     }
 
-    pub fn eval(&self, input: &Value) -> Result<Value, String> {
-        let fields = match self {
-            Self::Text(text) => return Ok(Value::String(text.clone())),
-            Self::Path(fields) => fields,
-        };
-        let mut value = input;
-        for (depth, field) in fields.iter().enumerate() {
-            value = value.get(field).ok_or_else(|| {
-                let walked: String = fields[..depth].iter().flat_map(|field| [".", field]).collect();
-                format!("`_{walked}` has no field `{field}`")
-            })?;
-        }
-        Ok(value.clone())
+    /// Whether it is exactly `results + [_]`.
+    pub fn is_append(&self) -> bool {
+        let Kind::Binary(BinaryOp::Add, left, right) = &self.0.root.kind else { return false };
+        let Kind::Display(Collection::List, items) = &right.kind else { return false };
+        left.is_name("results") && matches!(&items[..], [item] if item.is_name("_"))
+    }
+
+    /// Whether it is a template with nothing to compute.
+    pub fn is_plain_text(&self) -> bool {
+        matches!(self.0.root.kind, Kind::PlainText(_))
+    }
+
+    /// The value, as compact JSON.
+    pub fn eval(&self, env: &Env) -> Result<String, Error> {
+        self.run(env, |vm, value| output::json(vm, &value))
+    }
+
+    pub fn eval_truth(&self, env: &Env) -> Result<bool, Error> {
+        self.run(env, |_, value| Ok(value.truth()))
+    }
+
+    /// The items of any iterable value, as a JSON array.
+    pub fn eval_items(&self, env: &Env) -> Result<String, Error> {
+        self.run(env, |vm, value| {
+            let items = Value::list(vm.items(&value)?);
+            output::json(vm, &items)
+        })
+    }
+
+    fn run<T>(&self, env: &Env, finish: impl FnOnce(&mut Vm, Value) -> Result<T, Error>) -> Result<T, Error> {
+        let Parsed { text, root, .. } = &*self.0;
+        let mut vm = Vm::new(env, text);
+        let value = vm.eval(root, &None)?;
+        finish(&mut vm, value).map_err(|error| error.at(text, root.span.clone()))
     }
 }
 
-/// Julep evaluates f-string syntax and its older expression forms without the `$ ` mark.
-fn is_computed(text: &str) -> bool {
-    text.contains(['{', '}', '\\'])
-        || text == "_"
-        || text.starts_with("_.")
-        || (text.starts_with('[') || text.starts_with("_[")) && text.ends_with(']')
-        || text.contains("inputs[")
-        || text.contains("outputs[")
-}
-
-fn is_field_name(name: &str) -> bool {
-    name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || c == '_')
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use serde_json::json;
-
-    fn eval(source: &str) -> Result<Value, String> {
-        Expr::parse(source)?.eval(&json!({"order": {"id": 7}}))
-    }
-
-    #[test]
-    fn paths_read_the_input() {
-        assert_eq!(eval("$ _"), Ok(json!({"order": {"id": 7}})));
-        assert_eq!(eval("  $ _.order.id\n"), Ok(json!(7)));
-        assert_eq!(eval("$ _.order.total"), Err("`_.order` has no field `total`".into()));
-    }
-
-    #[test]
-    fn plain_text_stays_text() {
-        assert_eq!(eval("42"), Ok(json!("42")));
-        assert_eq!(eval("$5 off"), Ok(json!("$5 off")));
-    }
-
-    #[test]
-    fn what_the_full_language_computes_is_refused() {
-        for source in ["$ 1 + 2", "$ _._private", "$ _.", "Hi {_.name}", "_.name", "[1]", "a\\n", "inputs[0]"]
-        {
-            assert!(Expr::parse(source).is_err(), "{source}");
-        }
+impl fmt::Debug for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Expr").field(&self.0.text).finish()
     }
 }
