@@ -34,6 +34,20 @@ fn classes_in_patterns_are_ascii() {
 }
 
 #[test]
+fn csv_settings_last_for_one_evaluation() {
+    let code = "csv.register_dialect('bar', delimiter='|') or list(csv.reader('a|b', 'bar'))";
+    assert_eq!(eval(code), Ok(json!([["a", "b"]])));
+    assert_eq!(eval("csv.list_dialects()"), Ok(json!(["excel", "excel-tab", "unix"])));
+    assert!(eval("csv.field_size_limit(2) and list(csv.reader('abc'))").is_err());
+}
+
+#[test]
+fn csv_writers_report_lengths() {
+    assert_eq!(eval("csv.writer('').writerow(['a,b', 1])"), Ok(json!(9)));
+    assert_eq!(eval("csv.DictWriter('', ['a', 'b']).writerow({'b': 2})"), Ok(json!(4)));
+}
+
+#[test]
 fn documents_convert_and_split() {
     assert_eq!(eval("markdown_to_html('# A *b*')"), Ok(json!("<h1>A <em>b</em></h1>\n")));
     assert_eq!(eval("html_to_markdown('<h1>A</h1><ul><li><b>b</b></ul>')"), Ok(json!("# A\n\n* **b**")));

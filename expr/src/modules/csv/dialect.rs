@@ -59,8 +59,9 @@ impl Dialect {
         }
     }
 
-    pub fn of(value: &Value) -> Result<Dialect> {
-        let dialect = value.downcast().cloned().or_else(|| Dialect::named(value.as_str().ok()?));
+    pub fn of(vm: &Vm, value: &Value) -> Result<Dialect> {
+        let dialect =
+            value.downcast().cloned().or_else(|| super::settings::registered(vm, value.as_str().ok()?));
         dialect.ok_or_else(|| invalid("unknown dialect"))
     }
 
@@ -68,8 +69,8 @@ impl Dialect {
         OPTIONS.into_iter().filter_map(|name| Some((name, args.take(name)?))).collect()
     }
 
-    pub fn with(base: Option<Value>, options: Vec<(&str, Value)>) -> Result<Dialect> {
-        let mut dialect = base.map_or_else(|| Ok(Dialect::default()), |base| Dialect::of(&base))?;
+    pub fn with(vm: &Vm, base: Option<Value>, options: Vec<(&str, Value)>) -> Result<Dialect> {
+        let mut dialect = base.map_or_else(|| Ok(Dialect::default()), |base| Dialect::of(vm, &base))?;
         for (name, value) in options {
             let character =
                 || value.as_str()?.parse().map_err(|_| type_error(format!("{name} must be one character")));
@@ -85,7 +86,7 @@ impl Dialect {
                     let quoting = QUOTING.get(value.as_int()? as usize);
                     dialect.quoting = quoting.ok_or_else(|| type_error("bad quoting value"))?;
                 }
-                _ => dialect.line_end = value,
+                _ => dialect.line_end = Value::str(value.as_str()?),
             }
         }
         Ok(dialect)

@@ -2,9 +2,11 @@
 
 mod dialect;
 mod read;
+mod settings;
 mod sniff;
+mod write;
 
-use dialect::{Dialect, NAMED, QUOTING};
+use dialect::{Dialect, QUOTING};
 
 use super::{Functions, function, given, input, list};
 use crate::error::{Error, Result};
@@ -15,11 +17,16 @@ const FUNCTIONS: Functions = &[
     ("reader", reader),
     ("DictReader", dict_reader),
     ("Sniffer", |_, args| args.bind("Sniffer", [], []).map(|_| Value::object(sniff::Sniffer))),
-    ("get_dialect", |_, args| Dialect::of(&args.bind("get_dialect", ["name"], [])?.0[0]).map(Value::object)),
-    ("list_dialects", |_, _| Ok(Value::list(NAMED.map(Value::str).into()))),
-    ("field_size_limit", |_, args| {
-        args.bind("field_size_limit", [], []).map(|_| Value::size(read::FIELD_LIMIT))
+    ("writer", write::writer),
+    ("DictWriter", write::dict_writer),
+    ("Error", |vm, args| vm.str(&args.bind("Error", ["message"], [])?.0[0]).map(Value::str)),
+    ("get_dialect", |vm, args| {
+        Dialect::of(vm, &args.bind("get_dialect", ["name"], [])?.0[0]).map(Value::object)
     }),
+    ("register_dialect", settings::register_dialect),
+    ("unregister_dialect", settings::unregister_dialect),
+    ("list_dialects", settings::list_dialects),
+    ("field_size_limit", settings::field_size_limit),
 ];
 
 pub(super) fn member(name: &str) -> Option<Value> {
@@ -77,7 +84,7 @@ fn rows(vm: &mut Vm, source: &Value, dialect: &Dialect) -> Result<Vec<Vec<Value>
 fn reader(vm: &mut Vm, mut args: Args) -> Result<Value> {
     let options = Dialect::take_options(&mut args);
     let ([source], [dialect]) = args.bind("reader", ["data"], ["dialect"])?;
-    let rows = rows(vm, &source, &Dialect::with(dialect, options)?)?;
+    let rows = rows(vm, &source, &Dialect::with(vm, dialect, options)?)?;
     let rows = list(vm, rows.into_iter().map(Value::list).collect())?;
     Ok(Value::object(Reader { rows, fieldnames: None }))
 }
@@ -87,7 +94,7 @@ fn dict_reader(vm: &mut Vm, mut args: Args) -> Result<Value> {
     let ([source], [names, rest_key, filler, dialect]) =
         args.bind("DictReader", ["data"], ["fieldnames", "restkey", "restval", "dialect"])?;
     let [rest_key, filler] = [rest_key, filler].map(|value| value.unwrap_or(Value::None));
-    let mut rows = rows(vm, &source, &Dialect::with(dialect, options)?)?.into_iter();
+    let mut rows = rows(vm, &source, &Dialect::with(vm, dialect, options)?)?.into_iter();
     let names = given(names).map(|names| vm.items(&names)).transpose()?.or_else(|| rows.next());
     let (keys, mut records) = (names.as_deref().unwrap_or_default(), Vec::new());
     for mut row in rows.filter(|row| !row.is_empty()) {

@@ -10,8 +10,6 @@ use crate::modules::text;
 use crate::native::Vm;
 use crate::value::Value;
 
-pub(super) const FIELD_LIMIT: usize = 131_072;
-
 pub(super) fn rows(vm: &mut Vm, source: &str, dialect: &Dialect) -> Result<Vec<Vec<Value>>> {
     let (mut rest, mut rows) = (source.chars().peekable(), Vec::new());
     while let Some(&first) = rest.peek() {
@@ -48,7 +46,7 @@ fn field(vm: &mut Vm, rest: &mut Peekable<Chars>, dialect: &Dialect) -> Result<V
     if dialect.strict && in_quotes {
         return Err(invalid("unexpected end of data"));
     }
-    if out.chars().count() > FIELD_LIMIT {
+    if out.chars().count() as i64 > super::settings::field_limit(vm)? {
         return Err(invalid("a field is larger than the limit"));
     }
     if dialect.quoting == "QUOTE_NONNUMERIC" && !was_quoted && !out.is_empty() {

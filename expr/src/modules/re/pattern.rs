@@ -97,6 +97,8 @@ impl Pattern {
         while (limit == 0 || (all.len() as i64) < limit) && from <= text.len() {
             let Some(whole) = self.regex.captures_read_at(&mut groups, text, from) else { break };
             vm.charge_items(groups.len())?;
+            // Some patterns read to the end of the text for every match.
+            vm.charge((text.len() - from) / 4096)?;
             characters += text[counted..whole.start()].chars().count();
             counted = whole.start();
             let spans = (0..groups.len()).map(|at| groups.get(at).map(|(start, end)| start..end)).collect();

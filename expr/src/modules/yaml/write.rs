@@ -38,7 +38,10 @@ fn node(vm: &mut Vm, page: &mut Page, value: &Value, place: Place, indent: usize
         }
         Value::Dict(dict) if value.truth() => {
             // Keys of mixed types have no order, and stay as they are.
-            let entries = sort_by_key(vm, dict.entries()).unwrap_or_else(|_| dict.entries());
+            let entries = match sort_by_key(vm, dict.entries()) {
+                Err(error) if error.message.starts_with("TypeError") => dict.entries(),
+                sorted => sorted?,
+            };
             (entries.into_iter().map(|(key, item)| (Some(key), item)).collect(), indent)
         }
         _ => return scalar(vm, page, value, place, indent.max(2)),
