@@ -9,3 +9,14 @@ PATH=$PATH:$cache/tools/bin
 export NO_DOCKER=77
 
 step() { printf '\n== %s (%s)\n' "$1" "$(date +%T)"; }
+
+# python_tool NAME PACKAGE...: a virtual environment of its own, made again when the packages change.
+python_tool() {
+    local dir=$cache/python-$1
+    shift
+    if [[ $(cat "$dir/installed" 2>/dev/null) != "$*" ]]; then
+        python3 -m venv --clear "$dir"
+        "$dir/bin/pip" install --quiet --no-compile "$@"
+        echo "$*" >"$dir/installed"
+    fi
+}

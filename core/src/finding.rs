@@ -72,5 +72,8 @@ impl Finding {
 
 impl Record for Finding {
     const KIND: Kind = Kind::Finding;
-    const INDEX: Option<Index> = Some(Index::Findings);
+
+    fn index(&self) -> Option<Index> {
+        Some(Index::Findings)
+    }
 }

@@ -30,6 +30,3 @@ pub use hash::{Hash, Hasher};
 pub use ids::{Actor, ActorKind, ApprovalId, CommitId, RunId, Tenant};
 pub use json::Json;
 pub use time::{Millis, Timestamp};
-
-#[cfg(test)]
-mod task_tests;

@@ -23,6 +23,18 @@ pub const WAIT_SECONDS: u64 = 86_400;
 /// commit within the 100 items of a DynamoDB transaction.
 pub const NEW_STREAMS_AT_ONCE: usize = 6;
 pub const TASK_STEPS: usize = 1_000;
+pub const PARALLELISM: usize = 100;
+/// Subworkflows and branches within each other. A task loops by recursion, two levels at a time.
+pub const TASK_DEPTH: usize = 4_000;
+/// Room for one parallel map within another.
+pub const OPEN_BRANCHES: usize = 25_000;
+pub const TRANSITIONS: u64 = 5_000_000;
+pub const COMPUTED_BYTES: usize = 64 << 20;
+pub const LONGEST_INPUT_WAIT: Millis = Millis::hours(31 * 24);
+pub const EARLY_INPUTS: usize = 100;
+/// After this many entries or bytes, a task commits and lets other work have its turn.
+pub const TURN_ENTRIES: usize = 512;
+pub const TURN_BYTES: usize = 4 << 20;
 
 pub const NAME_CHARS: usize = 200;
 pub const TASK_NAME_CHARS: usize = 255;

@@ -70,13 +70,17 @@ impl Rig {
     }
 
     pub async fn start_task(&self, task: &Value, input: Value) -> RunId {
-        let task = self.owner.create_task(&document(task)).await.unwrap();
+        let task = self.owner.put_task(None, None, &document(task)).await.unwrap();
         let queued = self
             .owner
-            .execute(&task.id, &ExecutionRequest { input: Some(input), plan_hash: None })
+            .execute(
+                &task.id,
+                &ExecutionRequest { input: Some(input), ..Default::default() },
+                &Wait::default(),
+            )
             .await
             .unwrap();
-        self.approve(queued.metadata.approval_ref).await;
+        self.approve(queued.metadata["approval_ref"].as_str().map(|id| id.parse().unwrap())).await;
         queued.id
     }
 

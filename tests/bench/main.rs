@@ -80,6 +80,6 @@ async fn main() {
             $(if stringify!($part).contains(&word) { $module::$part().await })*
         };
     }
-    parts!(throughput::in_flight, throughput::alone, throughput::long_loops);
+    parts!(throughput::in_flight, throughput::alone, throughput::long_loops, throughput::pure_loops);
     parts!(latency::start_up, latency::wake_ups, latency::idle, commands::command_line);
 }

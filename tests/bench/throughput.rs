@@ -87,3 +87,31 @@ pub async fn long_loops() {
         );
     }
 }
+
+pub async fn pure_loops() {
+    let body = json!({"evaluate": {"double": "$ _ * 2", "of": "$ steps[0].input.count"}});
+    let items = "$ range(_.count)";
+    for (name, step) in [
+        ("foreach", json!({"foreach": {"in": items, "do": body}})),
+        ("map", json!({"over": items, "map": body})),
+    ] {
+        for count in [10_000, 100_000] {
+            let bench = Bench::start().await;
+            let task = bench
+                .admin
+                .post("/tasks", json!({"name": name, "main": [step, {"evaluate": {"items": "$ len(_)"}}]}))
+                .await
+                .expect(201);
+            let (path, start) = (format!("/tasks/{}/executions?wait=20", text(&task["id"])), Instant::now());
+            assert_eq!(
+                bench.admin.post(&path, json!({"input": {"count": count}})).await.expect(201)["output"]["items"],
+                count
+            );
+            let each = millis_since(start) * 1e3 / f64::from(count);
+            report(
+                &format!("a `{name}` that evaluates {count} items"),
+                format!("{each:.1} µs each, {:.0} MiB", bench.peak_memory_mib()),
+            );
+        }
+    }
+}

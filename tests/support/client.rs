@@ -9,8 +9,9 @@ use std::sync::{Arc, RwLock};
 #[derive(Clone)]
 pub struct Client {
     /// Shared with the server's handle, because a restart changes the port.
-    url: Arc<RwLock<String>>,
-    http: Arc<HttpClient>,
+    pub url: Arc<RwLock<String>>,
+    pub http: Arc<HttpClient>,
+    pub idempotency_key: Option<String>,
     pub token: String,
     /// Sent as `X-Olivares-Tenant`, unless empty.
     pub tenant: String,
@@ -34,7 +35,7 @@ impl Reply {
 
 impl Client {
     pub fn new(url: Arc<RwLock<String>>, token: &str, tenant: &str) -> Self {
-        Self { url, http: Arc::default(), token: token.into(), tenant: tenant.into() }
+        Self { url, http: Arc::default(), idempotency_key: None, token: token.into(), tenant: tenant.into() }
     }
 
     pub fn url(&self) -> String {
@@ -67,6 +68,9 @@ impl Client {
         request = request.header("authorization", format!("Bearer {}", self.token));
         if !self.tenant.is_empty() {
             request = request.header("x-olivares-tenant", &self.tenant);
+        }
+        if let Some(key) = &self.idempotency_key {
+            request = request.header("idempotency-key", key);
         }
         let response = self.http.request(request.body(Full::from(body.to_owned())).unwrap()).await;
         let (head, body) = response.unwrap_or_else(|cause| panic!("{method} {path}: {cause:?}")).into_parts();

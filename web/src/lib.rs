@@ -7,6 +7,7 @@ mod openapi;
 mod reply;
 mod request;
 mod routes;
+mod streams;
 
 use axum::{Router, http::StatusCode, routing::get};
 use countersign_core::{Code, Error};

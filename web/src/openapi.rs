@@ -54,10 +54,8 @@ fn describe(operation: &Operation, generator: &mut SchemaGenerator) -> Value {
         .chain(properties(Paging::json_schema).into_iter().filter(|_| is_page));
     let in_query = in_query.map(|(name, schema)| json!({"name": name, "in": "query", "schema": schema}));
 
-    let words = operation
-        .path
-        .split(|c: char| !c.is_ascii_alphanumeric())
-        .filter(|word| !["", "v1", "m"].contains(word));
+    let words =
+        operation.path.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !["", "m"].contains(word));
     let id =
         std::iter::once(operation.method.as_str()).chain(words).collect::<Vec<_>>().join("_").to_lowercase();
     let mut described = json!({

@@ -2,6 +2,7 @@
 
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use countersign_core::source::{Diagnostic, Problem};
 use countersign_core::{Code, Error};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -43,6 +44,25 @@ pub(crate) fn with_status(status: u16, value: &impl Serialize) -> Response {
         StatusCode::NO_CONTENT => StatusCode::NO_CONTENT.into_response(),
         status => json(status, value),
     }
+}
+
+/// An error by Julep's conventions. Its SDK would repeat a 409 five times unless told not to.
+pub(crate) fn julep_error(error: Error) -> Response {
+    let is_shape = error.problems.iter().any(|problem| problem.code != Problem::BadExpression);
+    let status = match error.code {
+        Code::Unauthenticated => 403,
+        Code::Invalid if is_shape => 422,
+        Code::Unavailable | Code::Contended | Code::Corrupt => return self::error(error),
+        code => status_of(code),
+    };
+    let mut body = serde_json::json!(ErrorBody { error: error.clone() });
+    if status == 422 {
+        let detail = |it: &Diagnostic| serde_json::json!({"type": it.code, "msg": it.message, "loc": it.path.split('/').skip(1).collect::<Vec<_>>()});
+        body["error"]["details"] = error.problems.iter().map(detail).collect();
+    } else {
+        body["error"]["type"] = serde_json::json!(error.code);
+    }
+    ([("x-should-retry", "false")], with_status(status, &body)).into_response()
 }
 
 pub(crate) fn error(error: Error) -> Response {

@@ -47,15 +47,17 @@ pub(crate) struct Call<B = Nothing, Q = Nothing> {
     pub query: Q,
     pub paging: Paging,
     params: RawPathParams,
+    parts: Parts,
+    pairs: Vec<(String, String)>,
 }
 
 impl<B: DeserializeOwned, Q: DeserializeOwned> Call<B, Q> {
-    /// `query_names` are the parameters of `Q`.
+    /// `query_names` are the parameters of `Q`. Without them any other is ignored, as in Julep's API.
     pub async fn parse(
         engine: &Engine,
         request: Request,
         tier: Tier,
-        query_names: &[String],
+        query_names: Option<&[String]>,
     ) -> Result<Self> {
         let (mut parts, body) = request.into_parts();
         let context = sign_in(engine, &mut parts).await?;
@@ -72,23 +74,48 @@ impl<B: DeserializeOwned, Q: DeserializeOwned> Call<B, Q> {
                 ),
                 false => Error::invalid(format!("the body could not be read: {cause}")),
             })?;
+        let mut pairs: Vec<(String, String)> =
+            serde_urlencoded::from_str(parts.uri.query().unwrap_or_default()).unwrap_or_default();
+        pairs.retain(|(_, value)| !value.is_empty());
         let read = || {
             let bytes = bytes.to_bytes();
             let text = str::from_utf8(&bytes)
                 .map_err(|cause| Error::invalid(format!("the body is not UTF-8: {cause}")))?;
-            let document = Document::json(text)?;
-            Ok((document.decode()?, document, query(parts.uri.query().unwrap_or_default(), query_names)?))
+            let is_yaml = parts
+                .headers
+                .get(header::CONTENT_TYPE)
+                .and_then(|kind| kind.to_str().ok())
+                .is_some_and(|kind| kind.contains("yaml"));
+            let document = if is_yaml { Document::yaml(text) } else { Document::json(text) }?;
+            Ok((document.decode()?, document, query(&pairs, query_names)?))
         };
         // Someone who may not call this route at all is told that, not how to mend the request.
         let (body, document, (query, paging)) =
             read().map_err(|error| context.caller().require(tier).err().unwrap_or(error))?;
-        Ok(Self { context, body, document, query, paging, params })
+        Ok(Self { context, body, document, query, paging, params, parts, pairs })
     }
 }
 
 impl<B, Q> Call<B, Q> {
     pub fn param(&self, name: &str) -> Option<&str> {
         self.params.iter().find(|(key, _)| *key == name).map(|(_, value)| value)
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.parts.headers.get(name)?.to_str().ok()
+    }
+
+    pub fn is_put(&self) -> bool {
+        self.parts.method == axum::http::Method::PUT
+    }
+
+    /// The parameters written `name.KEY` or `name[KEY]`, by key.
+    pub fn bracketed(&self, name: &str) -> Vec<(&str, &str)> {
+        let keyed = self
+            .pairs
+            .iter()
+            .filter_map(|(key, value)| Some((key.strip_prefix(name)?.strip_prefix(['.', '['])?, value)));
+        keyed.map(|(key, value)| (key.trim_end_matches(']'), value.as_str())).collect()
     }
 
     pub fn id(&self) -> &str {
@@ -111,16 +138,15 @@ async fn sign_in(engine: &Engine, parts: &mut Parts) -> Result<Context> {
 }
 
 /// A misspelt filter is refused: ignoring it would answer a different question.
-fn query<Q: DeserializeOwned>(text: &str, names: &[String]) -> Result<(Q, Paging)> {
+fn query<Q: DeserializeOwned>(pairs: &[(String, String)], names: Option<&[String]>) -> Result<(Q, Paging)> {
     fn decode<T: DeserializeOwned>(pairs: &[(String, String)]) -> Result<T> {
         let text = serde_urlencoded::to_string(pairs).expect("pairs of text encode");
         serde_urlencoded::from_str(&text)
             .map_err(|cause| Error::invalid(format!("the query `{text}` is not valid: {cause}")))
     }
-    let mut pairs: Vec<(String, String)> = serde_urlencoded::from_str(text).unwrap_or_default();
-    pairs.retain(|(_, value)| !value.is_empty());
+    let Some(names) = names else { return Ok((decode(pairs)?, Paging::default())) };
     let (paging, own): (Vec<_>, Vec<_>) =
-        pairs.into_iter().partition(|(name, _)| ["limit", "cursor", "order"].contains(&name.as_str()));
+        pairs.iter().cloned().partition(|(name, _)| ["limit", "cursor", "order"].contains(&name.as_str()));
     if let Some((unknown, _)) = own.iter().find(|(name, _)| !names.contains(name)) {
         let known = [names, &["limit".into(), "cursor".into(), "order".into()]].concat().join(", ");
         return Err(Error::invalid(format!("unknown query parameter `{unknown}`; use one of: {known}")));

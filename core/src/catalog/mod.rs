@@ -75,7 +75,11 @@ tables! {
 /// A secret's value is not in the ledger; it is in the vault.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct SecretInfo {
+    pub id: String,
     pub name: String,
+    pub description: Option<String>,
+    pub metadata: serde_json::Map<String, serde_json::Value>,
+    pub created_at: Timestamp,
     pub updated_by: Actor,
     pub updated_at: Timestamp,
 }

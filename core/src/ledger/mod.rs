@@ -18,6 +18,7 @@ use std::{fmt, sync::Arc};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
+    Agent,
     Approval,
     Catalog,
     Claim,
@@ -31,7 +32,8 @@ pub enum Kind {
 }
 
 impl Kind {
-    const NAMES: [(Self, &str); 10] = [
+    const NAMES: [(Self, &str); 11] = [
+        (Self::Agent, "agent"),
         (Self::Approval, "approval"),
         (Self::Catalog, "catalog"),
         (Self::Claim, "claim"),
@@ -140,6 +142,7 @@ pub trait Fold: Clone + Send + Sync + 'static {
 /// A sorted list of ids or rows within a tenant. Indexes are caches of what the commits say.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Index {
+    Agents,
     Approvals,
     PendingApprovals,
     Decisions,
@@ -151,7 +154,8 @@ pub enum Index {
     RunsOf(String),
     /// Runs that failed or were cancelled: few among many, so worth a list of their own.
     UnsuccessfulRuns,
-    Tasks,
+    /// An agent's tasks, or with no id those that have no agent.
+    TasksOf(String),
 }
 
 impl Index {
@@ -166,7 +170,8 @@ impl Index {
             Self::Runs => ("runs", ""),
             Self::RunsOf(id) => ("runs/", id.as_str()),
             Self::UnsuccessfulRuns => ("unsuccessful", ""),
-            Self::Tasks => ("tasks", ""),
+            Self::TasksOf(id) => ("tasks/", id.as_str()),
+            Self::Agents => ("agents", ""),
         };
         [tenant.as_str(), "/", name, part].concat()
     }
@@ -191,7 +196,10 @@ pub enum Change {
 /// A stream of whole snapshots, so that its history is its list of revisions.
 pub trait Record: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     const KIND: Kind;
-    const INDEX: Option<Index> = None;
+
+    fn index(&self) -> Option<Index> {
+        None
+    }
 
     fn row(&self) -> Option<Row> {
         None
@@ -209,7 +217,7 @@ impl<R: Record> Fold for R {
     }
 
     fn indexes(&self) -> Vec<Index> {
-        R::INDEX.into_iter().collect()
+        self.index().into_iter().collect()
     }
 
     fn row(&self, _: Stamp, _: &Entry<Saved>) -> Option<Row> {

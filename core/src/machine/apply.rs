@@ -1,10 +1,10 @@
 //! Folds a run's entries into its state, and says which entry may come where.
 
-use super::state::{Call, Flow, Loop, Phase, Run, StepState, TaskState};
-use super::{CallResult, Fact, RunStatus, StepStatus, Transition};
+use super::state::{Call, Flow, Phase, Run, StepState};
+use super::{CallResult, Fact, RunStatus, StepStatus};
 use crate::ledger::{Entry, Fold, Index, Kind, Row, Stamp};
 use crate::plan::SubjectKind;
-use crate::{Error, Json, Result};
+use crate::{Error, Result};
 use std::sync::Arc;
 
 impl Fold for Run {
@@ -79,12 +79,16 @@ impl Run {
                     _ => drop(self.calls.remove(step_ref)),
                 }
             }
-            Fact::Transition { r#type, step, .. } => {
-                self.task()?.transition(*r#type, *step, payload.as_ref())?
-            }
-            Fact::Loop => {
-                let items = payload.as_ref()?.parse::<Vec<Json>>().ok()?.into();
-                self.task()?.looping = Some(Loop { items, results: rpds::List::new_sync(), bytes: 0 });
+            Fact::Transition(_)
+            | Fact::Loop { .. }
+            | Fact::Reduced { .. }
+            | Fact::Set { .. }
+            | Fact::Logged
+            | Fact::Sleep { .. }
+            | Fact::EarlyInput { .. }
+            | Fact::Metadata => {
+                let Flow::Task(task) = &mut self.flow else { return None };
+                task.fold(fact, payload.as_ref(), self.plan.program()?, stamp.at)?;
             }
             Fact::Intent { call, attempt, target, key, deadline, cost_micro_usd } => {
                 require(self.status == RunStatus::Running)?;
@@ -165,31 +169,6 @@ impl Run {
                 (self.detail, self.gate_status, self.output) =
                     (detail.clone(), *gate_status, payload.clone());
             }
-        }
-        Some(())
-    }
-
-    fn task(&mut self) -> Option<&mut TaskState> {
-        if let Flow::Task(task) = &mut self.flow { Some(task) } else { None }
-    }
-}
-
-impl TaskState {
-    fn transition(&mut self, kind: Transition, step: usize, value: Option<&Json>) -> Option<()> {
-        require(kind.may_follow(self.last) && step == self.step)?;
-        self.last = Some(kind);
-        match kind {
-            Transition::FinishBranch => {
-                let (looping, value) = (self.looping.as_mut()?, value?);
-                looping.bytes += value.text().len();
-                looping.results.push_front_mut(value.clone());
-                self.current = StepState::default();
-            }
-            Transition::Step | Transition::Finish => {
-                (self.step, self.value, self.looping, self.current) =
-                    (step + 1, value?.clone(), None, StepState::default());
-            }
-            Transition::Init | Transition::InitBranch | Transition::Error | Transition::Cancelled => {}
         }
         Some(())
     }

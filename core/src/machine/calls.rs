@@ -39,7 +39,7 @@ impl Turn {
         &mut self,
         id: &str,
         reference: &TargetRef,
-        arguments: impl FnOnce() -> Result<Json, String>,
+        arguments: impl FnOnce() -> Json,
         world: &World,
     ) {
         let now = self.stamp.at;
@@ -57,16 +57,14 @@ impl Turn {
         }
         let (attempt, arguments, key, cost) = match earlier {
             Some(call) => (call.attempt + 1, call.arguments, call.key, 0),
-            None => match arguments() {
-                Ok(arguments) => {
-                    let key = Hasher::new("countersign/idempotency/1")
-                        .field(self.run.root().0)
-                        .field(id)
-                        .field(arguments.text());
-                    (1, arguments, hex::encode(&key.finish().0[..16]), target.cost())
-                }
-                Err(why) => return self.end_step(id, StepStatus::Failed, why),
-            },
+            None => {
+                let arguments = arguments();
+                let key = Hasher::new("countersign/idempotency/1")
+                    .field(self.run.root().0)
+                    .field(id)
+                    .field(arguments.text());
+                (1, arguments, hex::encode(&key.finish().0[..16]), target.cost())
+            }
         };
         if cost > 0 {
             self.effects.push(Effect::Charge {
@@ -159,7 +157,10 @@ impl Turn {
         match reference {
             _ if self.run.plan.subject.kind.needs_approval() => self.run.plan.subject.pair(),
             TargetRef::Subscription(id) => ("subscription", id),
-            TargetRef::Route(id) | TargetRef::Action(id) | TargetRef::Schedule(id) => ("route", id),
+            TargetRef::Route(id)
+            | TargetRef::Action(id)
+            | TargetRef::Integration(id)
+            | TargetRef::Schedule(id) => ("route", id),
         }
     }
 

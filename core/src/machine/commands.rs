@@ -1,8 +1,8 @@
 //! What people do to a run: create it, cancel it, settle an unknown outcome, and plan its retry.
 
-use super::state::{Flow, Phase, StepState};
+use super::state::{Phase, StepState};
 use super::turn::Turn;
-use super::{Decision, Effect, Fact, Origin, Run, RunStatus, StepStatus};
+use super::{Decision, Effect, Fact, Move, Origin, Run, RunStatus, StepStatus, Transition};
 use crate::approval::Approval;
 use crate::graph::StepKind;
 use crate::ledger::{Entry, Stamp};
@@ -23,6 +23,16 @@ pub struct Resolution {
     pub evidence: String,
     /// What later steps of a task get as the call's output.
     pub output: Option<serde_json::Value>,
+}
+
+impl Decision {
+    /// Attaches the caller's own data to a new execution.
+    pub fn with_metadata(mut self, stamp: Stamp, metadata: Json) -> Self {
+        let entry = Entry::with(Fact::Metadata, metadata);
+        self.run.fold(stamp, &entry).expect("it is a task's run");
+        self.entries.push(entry);
+        self
+    }
 }
 
 /// What lets a new run act.
@@ -50,11 +60,7 @@ impl Run {
             Warrant::Awaited(approval) => (Some(approval), None),
             Warrant::NotNeeded => (None, None),
         };
-        assert_eq!(
-            approval_ref.is_some(),
-            plan.subject.kind.needs_approval(),
-            "only notifications go unapproved"
-        );
+        assert_eq!(approval_ref.is_some(), plan.needs_approval(), "whatever can act needs an approval");
         let origin = Arc::new(Origin {
             id,
             plan_hash: plan.plan_hash,
@@ -90,21 +96,54 @@ impl Run {
         }
         let mut turn = Turn::new(self.clone(), stamp);
         turn.effects.extend(self.awaited_approvals().into_iter().map(Effect::WithdrawApproval));
-        let unfinished: Vec<String> = match self.flow {
-            Flow::Graph(_) => self
-                .graph_steps()
-                .filter(|(_, state)| !state.status.has_ended())
-                .map(|(step, _)| step.r#ref.clone())
-                .collect(),
-            Flow::Task(_) => self.calls.keys().cloned().collect(),
-        };
+        let unfinished =
+            self.graph_steps().filter(|(_, state)| !state.status.has_ended()).map(|(step, _)| &step.r#ref);
         for step in unfinished {
-            if self.calls.get(&step).is_none_or(|call| matches!(call.phase, Phase::Backoff { .. })) {
-                turn.give_up(&step, StepStatus::Skipped, "the run was cancelled".into());
+            if self.calls.get(step).is_none_or(|call| matches!(call.phase, Phase::Backoff { .. })) {
+                turn.give_up(step, StepStatus::Skipped, "the run was cancelled".into());
             }
         }
         let gate_status = (self.status == RunStatus::Queued).then_some(crate::ledger::GateStatus::Rejected);
         turn.abort(RunStatus::Cancelled, format!("cancelled by {by}"), gate_status);
+        Ok(turn.finish())
+    }
+
+    /// Answers the oldest wait. An input that has an idempotency key is taken once, and is kept if it is early.
+    pub fn resume(&self, stamp: Stamp, input: Json, key: Option<&str>) -> Result<Decision> {
+        let (key, mut turn) =
+            (key.map(|key| crate::Hash::of(key.as_bytes())), Turn::new(self.clone(), stamp));
+        let nothing_waits = || {
+            Error::new(
+                crate::Code::NotFound,
+                "nothing in this run waits for input; send an Idempotency-Key to have early input kept",
+            )
+        };
+        let task = self.task_state().ok_or_else(|| {
+            Error::invalid("only a task takes input; a gate is decided through its approval")
+        })?;
+        match (key, task.oldest_wait().filter(|(.., until)| stamp.at < *until)) {
+            (Some(key), _) if task.input_keys.contains(&key) => {}
+            _ if self.status.has_ended() => {
+                return Err(Error::new(
+                    crate::Code::NotFound,
+                    format!("the run already ended as {}", self.status),
+                ));
+            }
+            (_, Some((frame, ..))) => turn.record(
+                Fact::Transition(Move { key, ..turn.move_of(Transition::Resume, frame) }),
+                Some(input),
+            ),
+            (Some(key), None) if task.early.len() < limits::EARLY_INPUTS => {
+                turn.record(Fact::EarlyInput { key }, Some(input))
+            }
+            (Some(_), None) => {
+                return Err(Error::new(
+                    crate::Code::LimitReached,
+                    format!("{} early inputs are already kept", limits::EARLY_INPUTS),
+                ));
+            }
+            (None, None) => return Err(nothing_waits()),
+        }
         Ok(turn.finish())
     }
 

@@ -1,5 +1,6 @@
 //! The entries of a run. Facts are public; whatever came from a user or a target is in a payload.
 
+use super::task::{FrameId, Move};
 use crate::ledger::GateStatus;
 use crate::plan::TargetRef;
 use crate::{Actor, ApprovalId, Hash, RunId, Timestamp};
@@ -37,6 +38,7 @@ pub enum StepStatus {
     Executing,
     Waiting,
     WaitingApproval,
+    WaitingInput,
     Unknown,
     Dispatched,
     Emitted,
@@ -79,30 +81,6 @@ pub enum CallResult {
     Unknown,
     /// The target has it in hand, and is asked again later.
     UnderWay,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Transition {
-    Init,
-    InitBranch,
-    Step,
-    FinishBranch,
-    Finish,
-    Error,
-    Cancelled,
-}
-
-impl Transition {
-    pub fn may_follow(self, last: Option<Self>) -> bool {
-        match (last, self) {
-            (Some(Self::Finish | Self::Error | Self::Cancelled), _) => false,
-            (_, Self::Error | Self::Cancelled) => true,
-            (None, next) => next == Self::Init,
-            (Some(last), Self::FinishBranch) => last != Self::Init,
-            (Some(_), next) => next != Self::Init,
-        }
-    }
 }
 
 /// Where a run came from.
@@ -148,13 +126,31 @@ pub enum Fact {
         until: Option<Timestamp>,
     },
     /// Payload: the task's value at this point.
-    Transition {
-        r#type: Transition,
-        step: usize,
-        item: Option<usize>,
-    },
+    Transition(Move),
     /// Payload: the items of a loop.
-    Loop,
+    Loop {
+        frame: FrameId,
+    },
+    /// Payload: what a loop's results come to so far.
+    Reduced {
+        frame: FrameId,
+    },
+    /// Payload: the values to merge into the scope's state.
+    Set {
+        scope: FrameId,
+    },
+    /// Payload: what the step that closes next has logged.
+    Logged,
+    Sleep {
+        frame: FrameId,
+        until: Timestamp,
+    },
+    /// Payload: an input that came before its wait. `key` is the digest of its idempotency key.
+    EarlyInput {
+        key: Hash,
+    },
+    /// Payload: what the caller attached to an execution.
+    Metadata,
     /// A call is about to be sent. Payload: its arguments, on the first attempt.
     Intent {
         call: String,
@@ -188,7 +184,7 @@ pub enum Fact {
         stop: String,
     },
     Resumed,
-    /// Payload: a task's output.
+    /// Payload: a task's output, or why it failed.
     Ended {
         status: RunStatus,
         detail: Option<String>,

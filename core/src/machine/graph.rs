@@ -43,7 +43,7 @@ impl Turn {
         let state = self.run.step(name).cloned().unwrap_or_default();
         let mut call = |arguments: &dyn Fn() -> Json| {
             if let Some(target) = step.kind.target() {
-                self.drive_call(name, &target, || Ok(arguments()), world);
+                self.drive_call(name, &target, arguments, world);
             }
         };
         match &step.kind {

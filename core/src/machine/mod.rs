@@ -17,11 +17,12 @@ mod view;
 
 pub use calls::Dispatch;
 pub use commands::{Resolution, Warrant};
-pub use fact::{CallResult, Fact, Origin, RunStatus, StepStatus, Transition};
+pub use fact::{CallResult, Fact, Origin, RunStatus, StepStatus};
 pub use outcomes::{Outcome, Report};
 pub use state::Run;
+pub use task::{Cursor, Execution, Move, Transition, TransitionRow};
 pub use turn::{Decision, Effect, World};
-pub use view::{Execution, PausedReason, RunView, StepView};
+pub use view::{PausedReason, RunView, StepView};
 
 #[cfg(test)]
 mod tests;

@@ -131,7 +131,9 @@ impl Call {
     pub(super) fn success(&self) -> StepStatus {
         match self.target {
             TargetRef::Route(_) | TargetRef::Subscription(_) => StepStatus::Notified,
-            TargetRef::Action(_) | TargetRef::Schedule(_) => StepStatus::Dispatched,
+            TargetRef::Action(_) | TargetRef::Integration(_) | TargetRef::Schedule(_) => {
+                StepStatus::Dispatched
+            }
         }
     }
 }

@@ -9,9 +9,10 @@ pub(super) fn row(run: &Run, stamp: Stamp, fact: &Fact) -> Option<Row> {
     if !subject.kind.needs_approval() {
         return None;
     }
+    let granted = if run.origin.approval_ref.is_some() { GateStatus::Approved } else { GateStatus::NoGate };
     let row = |op, op_status, result: Option<String>| Row {
         run_ref: Some(run.id()),
-        gate_status: GateStatus::Approved,
+        gate_status: granted,
         plan_hash: Some(run.origin.plan_hash),
         approval_ref: run.origin.approval_ref,
         result,
@@ -71,19 +72,21 @@ pub(super) fn row(run: &Run, stamp: Stamp, fact: &Fact) -> Option<Row> {
                 _ => OpStatus::Failed,
             };
             Some(Row {
-                gate_status: gate_status.unwrap_or(GateStatus::Approved),
+                gate_status: gate_status.unwrap_or(granted),
                 ..row(Op::RunEnd, op_status, detail.clone())
             })
         }
-        Fact::Created { .. } | Fact::Transition { .. } | Fact::Loop | Fact::Intent { .. } | Fact::Resumed => {
-            None
-        }
+        _ => None,
     }
 }
 
 fn op_status(status: StepStatus) -> Option<OpStatus> {
     Some(match status {
-        StepStatus::Pending | StepStatus::Executing | StepStatus::Waiting | StepStatus::Done => return None,
+        StepStatus::Pending
+        | StepStatus::Executing
+        | StepStatus::Waiting
+        | StepStatus::WaitingInput
+        | StepStatus::Done => return None,
         StepStatus::Dispatched | StepStatus::Emitted | StepStatus::Notified => OpStatus::Dispatched,
         StepStatus::WaitingApproval => OpStatus::Requested,
         StepStatus::GatePassed => OpStatus::GatePassed,

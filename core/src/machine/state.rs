@@ -1,6 +1,7 @@
 //! What a run's entries add up to. Cloning it costs the same at any length of history.
 
-use super::{Origin, RunStatus, StepStatus, Transition};
+use super::task::{Doing, TaskState};
+use super::{Origin, RunStatus, StepStatus};
 use crate::ledger::GateStatus;
 use crate::plan::{Body, Plan, TargetRef};
 use crate::{ApprovalId, Json, RunId, Timestamp};
@@ -43,25 +44,6 @@ pub(super) struct StepState {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct TaskState {
-    pub last: Option<Transition>,
-    pub step: usize,
-    /// The step's `_`.
-    pub value: Json,
-    pub looping: Option<Loop>,
-    /// The call that the step, or the loop's current item, makes.
-    pub current: StepState,
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Loop {
-    pub items: Arc<[Json]>,
-    /// Newest first. The list is persistent, so clones share it.
-    pub results: rpds::ListSync<Json>,
-    pub bytes: usize,
-}
-
-#[derive(Clone, Debug)]
 pub(super) struct Call {
     pub target: TargetRef,
     pub arguments: Json,
@@ -94,26 +76,11 @@ pub(super) enum Phase {
     },
 }
 
-impl TaskState {
-    pub fn call_id(&self) -> String {
-        match &self.looping {
-            Some(looping) => format!("main.{}.{}", self.step, looping.results.len()),
-            None => format!("main.{}", self.step),
-        }
-    }
-}
-
 impl Run {
     pub(super) fn new(origin: Arc<Origin>, plan: Arc<Plan>, at: Timestamp) -> Self {
         let flow = match &plan.body {
             Body::Graph(steps) => Flow::Graph(vec![StepState::default(); steps.len()]),
-            Body::Task(_) => Flow::Task(Box::new(TaskState {
-                last: None,
-                step: 0,
-                value: plan.input.clone(),
-                looping: None,
-                current: StepState::default(),
-            })),
+            Body::Task(_) => Flow::Task(Box::default()),
         };
         Self {
             origin,
@@ -139,6 +106,20 @@ impl Run {
         self.plan.retry.as_ref().map_or(self.id(), |retry| retry.root)
     }
 
+    pub(super) fn task_state(&self) -> Option<&TaskState> {
+        if let Flow::Task(task) = &self.flow { Some(task) } else { None }
+    }
+
+    /// Why it ended without success. A task's reason may quote its data, and is kept in a payload.
+    pub(super) fn reason(&self) -> Option<String> {
+        let told = self
+            .output
+            .as_ref()
+            .filter(|_| self.status != RunStatus::Completed)
+            .and_then(|reason| reason.parse().ok());
+        told.or_else(|| self.detail.clone())
+    }
+
     fn position(&self, step: &str) -> Option<usize> {
         self.plan.steps().iter().position(|candidate| candidate.r#ref == step)
     }
@@ -146,7 +127,7 @@ impl Run {
     pub(super) fn step(&self, name: &str) -> Option<&StepState> {
         match &self.flow {
             Flow::Graph(steps) => steps.get(self.position(name)?),
-            Flow::Task(task) => Some(&task.current),
+            Flow::Task(task) => task.calls.get(name),
         }
     }
 
@@ -154,7 +135,7 @@ impl Run {
         let position = self.position(name);
         match &mut self.flow {
             Flow::Graph(steps) => steps.get_mut(position?),
-            Flow::Task(task) => Some(&mut task.current),
+            Flow::Task(task) => Some(task.calls.entry(name.into()).or_default()),
         }
     }
 
@@ -187,12 +168,17 @@ impl Run {
             state.status == StepStatus::Pending && step.depends_on.iter().all(has_ended)
         };
         self.calls_in_flight().next().is_some()
-            || self.paused_by.is_none() && self.graph_steps().any(is_ready)
+            || self.paused_by.is_none()
+                && self.status == RunStatus::Running
+                && (self.graph_steps().any(is_ready) || self.task_state().is_some_and(TaskState::is_ready))
     }
 
     /// Whether a wait, or a pause between attempts, is running.
     pub fn has_timer(&self) -> bool {
         self.calls.values().any(|call| matches!(call.phase, Phase::Backoff { .. }))
+            || self.task_state().is_some_and(|task| {
+                task.leaf_frames().any(|(_, frame)| matches!(frame.doing, Doing::Sleeping(_)))
+            })
             || self.graph_steps().any(|(_, state)| state.status == StepStatus::Waiting)
     }
 }

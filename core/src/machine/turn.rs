@@ -1,6 +1,7 @@
 //! One decision: everything that follows from an event, up to the next effect or wait.
 
 use super::state::{Flow, Phase, StepState};
+use super::task::FrameId;
 use super::{Dispatch, Fact, Report, Run, RunStatus, StepStatus, Transition};
 use crate::approval::{Approval, ApprovalStatus, Terms};
 use crate::catalog::{Catalog, stop::Stop};
@@ -10,7 +11,7 @@ use crate::ledger::{Entry, GateStatus, Stamp};
 use crate::notice::Notice;
 use crate::plan::Files;
 use crate::spend::Meters;
-use crate::{ApprovalId, Json, Timestamp};
+use crate::{ApprovalId, Json, Timestamp, limits};
 use std::{collections::BTreeMap, sync::Arc};
 
 /// The guards, as they were read for this decision. The commit fails if any has moved since.
@@ -67,6 +68,7 @@ pub(super) struct Turn {
     /// The stop that kept something from happening in this turn.
     pub held_by: Option<String>,
     entries: Vec<Entry<Fact>>,
+    payload_bytes: usize,
     due: Timestamp,
 }
 
@@ -98,10 +100,22 @@ impl Run {
 
 impl Turn {
     pub fn new(run: Run, stamp: Stamp) -> Self {
-        Self { run, stamp, effects: Vec::new(), held_by: None, entries: Vec::new(), due: Timestamp::NEVER }
+        Self {
+            run,
+            stamp,
+            effects: Vec::new(),
+            held_by: None,
+            entries: Vec::new(),
+            payload_bytes: 0,
+            due: Timestamp::NEVER,
+        }
     }
 
     pub fn record(&mut self, fact: Fact, payload: Option<Json>) {
+        // A reply does not count: what follows from it must get into the same commit.
+        if matches!(fact, Fact::Transition(_) | Fact::Reduced { .. }) {
+            self.payload_bytes += payload.as_ref().map_or(0, |payload| payload.text().len());
+        }
         let entry = Entry { fact, payload };
         let folded = self.run.fold(self.stamp, &entry);
         assert!(folded.is_some(), "the machine decided an illegal entry: {:?}", entry.fact);
@@ -142,13 +156,36 @@ impl Turn {
 
     /// Ends the run without success.
     pub fn abort(&mut self, status: RunStatus, detail: String, gate_status: Option<GateStatus>) {
-        if let Flow::Task(task) = &self.run.flow {
+        self.abort_at(0, status, detail, None, gate_status);
+    }
+
+    /// `frame` is where a task's last transition stands, and `reason` says more than the public `detail`.
+    pub fn abort_at(
+        &mut self,
+        frame: FrameId,
+        status: RunStatus,
+        detail: String,
+        reason: Option<Json>,
+        gate_status: Option<GateStatus>,
+    ) {
+        if let Flow::Task(_) = self.run.flow {
+            let between_attempts =
+                self.run.calls.iter().filter(|(_, call)| matches!(call.phase, Phase::Backoff { .. }));
+            for call in between_attempts.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+                self.give_up(&call, StepStatus::Skipped, format!("the run was {status}"));
+            }
             let r#type =
                 if status == RunStatus::Cancelled { Transition::Cancelled } else { Transition::Error };
-            let item = task.looping.as_ref().map(|looping| looping.results.len());
-            self.record(Fact::Transition { r#type, step: task.step, item }, None);
+            self.record(
+                Fact::Transition(self.move_of(r#type, frame)),
+                reason.clone().or_else(|| Some(Json::of(&detail))),
+            );
         }
-        self.record(Fact::Ended { status, detail: Some(detail), gate_status }, None);
+        self.record(Fact::Ended { status, detail: Some(detail), gate_status }, reason);
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.entries.len() >= limits::TURN_ENTRIES || self.payload_bytes >= limits::TURN_BYTES
     }
 
     /// How an approval was decided, or `None` while the run must wait for it.

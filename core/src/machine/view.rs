@@ -16,6 +16,7 @@ use std::sync::Arc;
 pub enum PausedReason {
     KillSwitch,
     OutcomeUnknown,
+    AwaitingInput,
 }
 
 #[serde_with::skip_serializing_none]
@@ -39,7 +40,8 @@ pub struct RunView {
     pub started_at: Timestamp,
     pub finished_at: Option<Timestamp>,
     pub steps: Vec<StepView>,
-    /// Once it has ended: a task's last value, or each reply of a graph by step. Left out of lists.
+    /// Once it has ended: a task's last value, or each reply of a graph by step. While a task waits for
+    /// input: what it shows. Left out of lists.
     pub output: Option<Json>,
 }
 
@@ -64,28 +66,6 @@ pub struct StepView {
     pub progress: Option<(usize, usize)>,
 }
 
-/// A task's run, in Julep's terms.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Execution {
-    pub id: RunId,
-    pub task_id: String,
-    /// queued, running, succeeded, failed or cancelled.
-    pub status: &'static str,
-    pub input: Json,
-    pub output: Option<Json>,
-    pub error: Option<String>,
-    pub metadata: ExecutionMetadata,
-    pub created_at: Timestamp,
-}
-
-#[serde_with::skip_serializing_none]
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct ExecutionMetadata {
-    pub approval_ref: Option<ApprovalId>,
-    pub plan_hash: Hash,
-    pub paused_reason: Option<PausedReason>,
-}
-
 const EXCERPT_CHARS: usize = 500;
 
 impl Run {
@@ -96,18 +76,28 @@ impl Run {
         self.freezing_stop(catalog).or(recorded).filter(|_| !self.status.has_ended())
     }
 
+    /// What the oldest wait for input shows.
+    fn question(&self) -> Option<&Json> {
+        self.task_state().filter(|_| !self.status.has_ended())?.oldest_wait().map(|(_, info, _)| info)
+    }
+
     pub fn paused_reason(&self, catalog: &Catalog) -> Option<PausedReason> {
         let is_unknown = !self.status.has_ended() && self.unknown_calls().next().is_some();
         self.holding_stop(catalog)
             .map(|_| PausedReason::KillSwitch)
             .or(is_unknown.then_some(PausedReason::OutcomeUnknown))
+            .or(self.question().map(|_| PausedReason::AwaitingInput))
     }
 
     pub fn preview(&self, catalog: &Catalog, files: &Files) -> Preview {
         let ahead: BTreeSet<TargetRef> = match (&self.plan.body, &self.flow) {
             _ if self.status.has_ended() => BTreeSet::new(),
             (Body::Task(program), Flow::Task(task)) => {
-                program.main.iter().skip(task.step).map(|step| step.tool().target()).collect()
+                let ahead = program.main().iter().skip(task.frames.get(&0).map_or(0, |main| main.step));
+                ahead
+                    .flat_map(|step| program.within(step))
+                    .filter_map(|step| step.target().cloned())
+                    .collect()
             }
             _ => self
                 .graph_steps()
@@ -134,7 +124,7 @@ impl Run {
             approval_ref: self.origin.approval_ref,
             gate_status: self.gate_status,
             paused_reason: self.paused_reason(catalog),
-            detail: self.holding_stop(catalog).map(|stop| stop.describe()).or(self.detail.clone()),
+            detail: self.holding_stop(catalog).map(|stop| stop.describe()).or(self.reason()),
             retry_of: self.plan.retry.as_ref().map(|retry| retry.of),
             actor: self.origin.actor.clone(),
             actor_kind: self.origin.actor.kind(),
@@ -153,75 +143,31 @@ impl Run {
         };
         let output = match self.flow {
             Flow::Graph(_) => self.status.has_ended().then(replies),
-            Flow::Task(_) => self.output.clone(),
+            Flow::Task(_) => self
+                .output
+                .as_ref()
+                .filter(|_| self.status == RunStatus::Completed)
+                .or(self.question())
+                .cloned(),
         };
         RunView { output, ..self.summary(catalog) }
     }
 
-    pub fn execution(&self, catalog: &Catalog) -> Execution {
-        let status = match self.status {
-            RunStatus::Queued => "queued",
-            RunStatus::Running => "running",
-            RunStatus::Completed => "succeeded",
-            RunStatus::Failed => "failed",
-            RunStatus::Cancelled => "cancelled",
-        };
-        let (approval_ref, plan_hash) = (self.origin.approval_ref, self.origin.plan_hash);
-        Execution {
-            id: self.id(),
-            task_id: self.plan.subject.id.clone(),
-            status,
-            input: self.plan.input.clone(),
-            output: self.output.clone(),
-            error: self.detail.clone(),
-            metadata: ExecutionMetadata {
-                approval_ref,
-                plan_hash,
-                paused_reason: self.paused_reason(catalog),
-            },
-            created_at: self.created_at,
-        }
-    }
-
     fn step_views(&self) -> Vec<StepView> {
-        let (Body::Task(program), Flow::Task(task)) = (&self.plan.body, &self.flow) else {
-            let view = |(step, state): (&crate::graph::Step, &StepState)| {
-                state.view(&step.r#ref, step.kind.name(), step.depends_on.clone())
-            };
-            return self.graph_steps().map(view).collect();
-        };
-        let view = |(position, step): (usize, &crate::task::TaskStep)| {
-            let (name, depends_on) = crate::task::place_of(position);
-            let blank = |status| {
-                StepState { status, ..StepState::default() }.view(&name, step.kind(), depends_on.clone())
-            };
-            match position.cmp(&task.step) {
-                std::cmp::Ordering::Less => blank(StepStatus::Done),
-                std::cmp::Ordering::Greater if self.status.has_ended() => blank(StepStatus::Skipped),
-                std::cmp::Ordering::Greater => blank(StepStatus::Pending),
-                std::cmp::Ordering::Equal => StepView {
-                    progress: task
-                        .looping
-                        .as_ref()
-                        .map(|looping| (looping.results.len(), looping.items.len())),
-                    ..match (self.status, task.current.status) {
-                        (RunStatus::Failed, StepStatus::Pending) if self.gate_status.is_none() => {
-                            blank(StepStatus::Failed)
-                        }
-                        (status, StepStatus::Pending) if status.has_ended() => blank(StepStatus::Skipped),
-                        _ => task.current.view(&name, step.kind(), depends_on.clone()),
-                    }
-                },
-            }
-        };
-        program.main.iter().enumerate().map(view).collect()
+        if let (Some(task), Some(program)) = (self.task_state(), self.plan.program()) {
+            return self.task_steps(task, program);
+        }
+        self.graph_steps()
+            .map(|(step, state)| state.view(&step.r#ref, step.kind.name(), step.depends_on.clone()))
+            .collect()
     }
 }
 
 impl StepState {
-    fn view(&self, name: &str, kind: &str, depends_on: Vec<String>) -> StepView {
+    pub(super) fn view(&self, name: &str, kind: &str, depends_on: Vec<String>) -> StepView {
         let is_calling = self.status == StepStatus::Executing && self.detail.is_none();
-        let is_deadline = is_calling || self.status == StepStatus::WaitingApproval;
+        let is_deadline =
+            is_calling || matches!(self.status, StepStatus::WaitingApproval | StepStatus::WaitingInput);
         let excerpt = self.reply.as_ref().filter(|_| !self.status.has_succeeded()).map(|reply| {
             let text = reply.parse::<String>().unwrap_or_else(|_| reply.text().into());
             text.trim().chars().take(EXCERPT_CHARS).collect::<String>()

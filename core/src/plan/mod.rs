@@ -83,7 +83,7 @@ impl Body {
     pub fn targets(&self) -> BTreeSet<TargetRef> {
         match self {
             Self::Graph(steps) => steps.iter().filter_map(|step| step.kind.target()).collect(),
-            Self::Task(program) => program.main.iter().map(|step| step.tool().target()).collect(),
+            Self::Task(program) => program.targets(),
         }
     }
 }
@@ -167,6 +167,16 @@ impl Plan {
         }
     }
 
+    pub fn program(&self) -> Option<&Program> {
+        if let Body::Task(program) = &self.body { Some(program) } else { None }
+    }
+
+    /// A notification needs none, and nor does a task that can reach nothing.
+    pub fn needs_approval(&self) -> bool {
+        self.subject.kind.needs_approval()
+            && self.program().is_none_or(|program| !self.targets.is_empty() || program.has_prompts())
+    }
+
     pub fn target(&self, reference: &TargetRef) -> Option<&Target> {
         self.targets.get(reference)?.as_ref()
     }
@@ -184,7 +194,7 @@ impl Plan {
     /// Refuses an input that something in the plan would not take, before anyone is asked to approve it.
     pub fn check_input(&self) -> Result<()> {
         let refuse = |why| Error::invalid(format!("the input is not accepted: {why}"));
-        if let Body::Task(Program { input_schema: Some(schema), .. }) = &self.body {
+        if let Some(schema) = self.program().and_then(|program| program.input_schema.as_ref()) {
             return schema.check(&self.input.parse()?).map_err(refuse);
         }
         for step in self.steps().iter().filter(|step| !self.is_kept(&step.r#ref)) {
@@ -211,6 +221,9 @@ impl Plan {
 
     /// A task with an unbound tool is refused before it asks for approval.
     pub fn check_wired(&self, catalog: &Catalog) -> Result<()> {
+        if self.program().is_some_and(Program::has_prompts) {
+            return Err(Error::conflict(preview::NO_MODELS));
+        }
         self.targets.iter().try_for_each(|(reference, target)| {
             match reference.usable(target.as_ref(), catalog) {
                 Ok(_) => Ok(()),

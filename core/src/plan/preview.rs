@@ -3,7 +3,7 @@
 use super::{Body, Plan, Retry, Subject, Target, TargetRef};
 use crate::catalog::Catalog;
 use crate::graph::{Step, StepKind};
-use crate::task::TaskStep;
+use crate::task::{Program, Step as TaskStep, place_of};
 use crate::{Hash, Json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -40,6 +40,8 @@ pub struct PreviewStep {
     pub warning: Option<String>,
 }
 
+pub(super) const NO_MODELS: &str = "a prompt step needs a model, and an estate cannot register one";
+
 const CALL_GUARDS: &[&str] = &["kill_switch_clear", "budget_headroom", "dispatcher_wired"];
 
 fn owned(words: &[&str]) -> Vec<String> {
@@ -50,12 +52,18 @@ impl Plan {
     pub fn preview(&self, catalog: &Catalog) -> Preview {
         let mut steps: Vec<PreviewStep> = match &self.body {
             Body::Graph(steps) => steps.iter().map(|step| self.preview_graph_step(step, catalog)).collect(),
-            Body::Task(program) => program
-                .main
-                .iter()
-                .enumerate()
-                .map(|(at, step)| self.preview_task_step(at, step, catalog))
-                .collect(),
+            Body::Task(program) => {
+                let mut workflows: Vec<_> = program.workflows.iter().collect();
+                workflows.sort_by_key(|(name, _)| *name != "main");
+                let steps = workflows.into_iter().flat_map(|(name, block)| {
+                    program.blocks[*block].iter().enumerate().map(move |step| (name, step))
+                });
+                steps
+                    .map(|(workflow, (at, step))| {
+                        self.preview_task_step(place_of(workflow, at), step, program, catalog)
+                    })
+                    .collect()
+            }
         };
         let mut warning = None;
         if let Err(error) = self.check_input() {
@@ -74,7 +82,11 @@ impl Plan {
             plan_hash: self.plan_hash,
             definition_hash: self.definition_hash,
             enabled: true,
-            requires: owned(&["hitl_approval", "kill_switch_clear"]),
+            requires: owned(if self.needs_approval() {
+                &["hitl_approval", "kill_switch_clear"]
+            } else {
+                &["kill_switch_clear"]
+            }),
             steps: (1..).zip(steps).map(|(order, step)| PreviewStep { order, ..step }).collect(),
             input: self.input.clone(),
             targets: self.targets.clone(),
@@ -118,25 +130,40 @@ impl Plan {
         }
     }
 
-    fn preview_task_step(&self, at: usize, step: &TaskStep, catalog: &Catalog) -> PreviewStep {
-        let target = step.tool().target();
-        let call =
-            format!("call {} with {}", self.describe(&target), Json::of(&step.tool().arguments).text());
-        let action = match step {
-            TaskStep::Tool(_) => call,
-            TaskStep::Foreach { foreach } => {
-                format!("for each of {}, {call}", Json::of(&foreach.r#in).text())
-            }
-        };
-        let (name, depends_on) = crate::task::place_of(at);
+    fn preview_task_step(
+        &self,
+        (name, depends_on): (String, Vec<String>),
+        step: &TaskStep,
+        program: &Program,
+        catalog: &Catalog,
+    ) -> PreviewStep {
+        let within = program.within(step);
+        let targets: Vec<&TargetRef> = within.iter().filter_map(|step| step.target()).collect();
+        let has_prompt = within.iter().any(|step| matches!(step.kind, crate::task::StepKind::Prompt));
         PreviewStep {
             order: 0,
             r#ref: name,
-            kind: step.kind().into(),
-            action,
-            requires: owned(CALL_GUARDS),
+            kind: step.kind_name.into(),
+            action: self.narrate(step, program),
+            requires: if targets.is_empty() { Vec::new() } else { owned(CALL_GUARDS) },
             depends_on,
-            warning: self.warning(&target, catalog),
+            warning: targets
+                .into_iter()
+                .find_map(|target| self.warning(target, catalog))
+                .or(has_prompt.then(|| NO_MODELS.into())),
+        }
+    }
+
+    fn narrate(&self, step: &TaskStep, program: &Program) -> String {
+        let branches: Vec<String> = step
+            .branches()
+            .into_iter()
+            .map(|block| self.narrate(&program.blocks[block][0], program))
+            .collect();
+        match step.target() {
+            Some(target) => format!("{}, which calls {}", step.summary, self.describe(target)),
+            None if branches.is_empty() => step.summary.clone(),
+            None => format!("{}: ({})", step.summary, branches.join(" | ")),
         }
     }
 

@@ -17,6 +17,8 @@ pub type Files = BTreeMap<PathBuf, Hash>;
 #[schemars(with = "String", inline)]
 pub enum TargetRef {
     Action(String),
+    /// `provider.method`: the action of that name, or else the provider's.
+    Integration(String),
     Route(String),
     Schedule(String),
     Subscription(String),
@@ -26,6 +28,7 @@ impl fmt::Display for TargetRef {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Action(name) => write!(out, "action {name}"),
+            Self::Integration(name) => write!(out, "integration {name}"),
             Self::Route(id) => write!(out, "route {id}"),
             Self::Schedule(id) => write!(out, "schedule {id}"),
             Self::Subscription(id) => write!(out, "subscription {id}"),
@@ -45,6 +48,7 @@ impl TryFrom<String> for TargetRef {
     fn try_from(text: String) -> Result<Self, String> {
         match text.split_once(' ') {
             Some(("action", name)) => Ok(Self::Action(name.into())),
+            Some(("integration", name)) => Ok(Self::Integration(name.into())),
             Some(("route", id)) => Ok(Self::Route(id.into())),
             Some(("schedule", id)) => Ok(Self::Schedule(id.into())),
             Some(("subscription", id)) => Ok(Self::Subscription(id.into())),
@@ -101,6 +105,13 @@ impl TargetRef {
     pub fn resolve(&self, catalog: &Catalog, digests: &Files) -> Option<Target> {
         let (via, name) = match self {
             Self::Action(name) => (Via::Direct, name.as_str()),
+            Self::Integration(name) => {
+                let candidates = [name.as_str(), name.split('.').next().unwrap_or_default()];
+                (
+                    Via::Direct,
+                    candidates.into_iter().find(|name| catalog.actions.contains_key(*name)).unwrap_or(name),
+                )
+            }
             Self::Schedule(id) => {
                 let schedule = catalog.schedules.get(id)?;
                 (

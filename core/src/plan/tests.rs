@@ -215,8 +215,15 @@ fn trap_fields_do_not_run_into_each_other() {
 #[test]
 fn setting_or_rotating_a_secret_voids_nothing() {
     for at in [1, 2] {
-        let info =
-            SecretInfo { name: "CI".into(), updated_by: Actor::person("owner"), updated_at: Timestamp(at) };
+        let info = SecretInfo {
+            id: "1".into(),
+            description: None,
+            metadata: Default::default(),
+            created_at: Timestamp(0),
+            name: "CI".into(),
+            updated_by: Actor::person("owner"),
+            updated_at: Timestamp(at),
+        };
         let plan = graph().plan_after(|catalog| drop(catalog.secrets.insert("CI".into(), info.into())));
         assert_eq!(plan.plan_hash, graph().hash());
     }

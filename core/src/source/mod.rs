@@ -26,6 +26,7 @@ pub enum Problem {
     WrongType,
     OverLimit,
     BadValue,
+    BadExpression,
     DuplicateRef,
     UnknownStep,
     Cycle,
@@ -101,13 +102,28 @@ impl Document {
         Ok(Self { text: text.to_owned(), value, problems: Vec::new() })
     }
 
+    /// A value that was checked before it was stored, and has no text to point into.
+    pub(crate) fn stored(value: Value) -> Self {
+        Self { text: String::new(), value, problems: Vec::new() }
+    }
+
     /// Runs `reader` over the document, and refuses the whole if it reported anything.
     pub fn read<T>(&self, reader: impl FnOnce(&Node) -> Option<T>) -> Result<T> {
-        let problems = RefCell::new(self.problems.clone());
-        let result = reader(&Node::root(&self.value, &problems));
-        let mut problems = problems.into_inner();
+        self.read_with_warnings(reader).map(|(value, _)| value)
+    }
+
+    pub fn read_with_warnings<T>(
+        &self,
+        reader: impl FnOnce(&Node) -> Option<T>,
+    ) -> Result<(T, Vec<Diagnostic>)> {
+        let found = RefCell::new(node::Found { problems: self.problems.clone(), warnings: Vec::new() });
+        let result = reader(&Node::root(&self.value, &found));
+        let node::Found { mut problems, mut warnings } = found.into_inner();
         match result {
-            Some(value) if problems.is_empty() => Ok(value),
+            Some(value) if problems.is_empty() => {
+                self.locate(&mut warnings);
+                Ok((value, warnings))
+            }
             _ => {
                 self.locate(&mut problems);
                 Err(refusal(problems))
@@ -129,7 +145,9 @@ impl Document {
 
     /// Fills in each problem's line, column and span from its path.
     pub fn locate(&self, problems: &mut [Diagnostic]) {
-        yaml::locate(&self.text, problems);
+        if !problems.is_empty() {
+            yaml::locate(&self.text, problems);
+        }
     }
 }
 

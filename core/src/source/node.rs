@@ -14,7 +14,13 @@ pub struct Node<'a> {
     /// What messages call this value.
     label: &'a str,
     step_ref: Option<&'a str>,
-    problems: &'a RefCell<Vec<Diagnostic>>,
+    found: &'a RefCell<Found>,
+}
+
+#[derive(Default)]
+pub(super) struct Found {
+    pub problems: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// A map whose keys have been checked.
@@ -25,8 +31,8 @@ pub struct Fields<'a> {
 }
 
 impl<'a> Node<'a> {
-    pub(super) fn root(value: &'a Value, problems: &'a RefCell<Vec<Diagnostic>>) -> Self {
-        Self { value, path: String::new(), label: "", step_ref: None, problems }
+    pub(super) fn root(value: &'a Value, found: &'a RefCell<Found>) -> Self {
+        Self { value, path: String::new(), label: "", step_ref: None, found }
     }
 
     fn child(&self, key: &str, label: &'a str, value: &'a Value) -> Self {
@@ -39,12 +45,18 @@ impl<'a> Node<'a> {
     }
 
     pub fn report<T>(&self, code: Problem, message: impl Into<String>, hint: impl Into<String>) -> Option<T> {
-        let mut problems = self.problems.borrow_mut();
-        if problems.len() < limits::PROBLEMS {
-            let step_ref = self.step_ref.map(str::to_owned);
-            problems.push(Diagnostic { step_ref, ..Diagnostic::new(code, &self.path, message, hint) });
-        }
+        self.add(&mut self.found.borrow_mut().problems, Diagnostic::new(code, &self.path, message, hint));
         None
+    }
+
+    pub fn warn(&self, code: Problem, message: impl Into<String>, hint: impl Into<String>) {
+        self.add(&mut self.found.borrow_mut().warnings, Diagnostic::new(code, &self.path, message, hint));
+    }
+
+    fn add(&self, list: &mut Vec<Diagnostic>, found: Diagnostic) {
+        if list.len() < limits::PROBLEMS {
+            list.push(Diagnostic { step_ref: self.step_ref.map(str::to_owned), ..found });
+        }
     }
 
     pub fn refuse<T>(&self, message: impl Into<String>, hint: impl Into<String>) -> Option<T> {
@@ -143,6 +155,11 @@ impl<'a> Node<'a> {
         Some(self.map()?.iter().map(|(key, value)| (key.as_str(), self.child(key, key, value))).collect())
     }
 
+    /// A map that may hold other keys than those asked for, and may spell a key with a trailing `_`.
+    pub fn open_fields(&self) -> Option<Fields<'a>> {
+        Some(Fields { node: self.clone(), map: self.map()?, known: &[] })
+    }
+
     /// A map with these keys and no others.
     pub fn fields(&self, known: &'static [&'static str]) -> Option<Fields<'a>> {
         let map = self.map()?;
@@ -157,7 +174,22 @@ impl<'a> Node<'a> {
 impl<'a> Fields<'a> {
     /// A null counts as absent.
     pub fn get(&self, key: &'static str) -> Option<Node<'a>> {
-        self.map.get(key).filter(|value| !value.is_null()).map(|value| self.node.child(key, key, value))
+        let respelt = || self.map.get_key_value(&format!("{key}_")).filter(|_| self.known.is_empty());
+        let (typed, value) =
+            self.map.get_key_value(key).or_else(respelt).filter(|(_, value)| !value.is_null())?;
+        Some(self.node.child(typed, key, value))
+    }
+
+    pub fn warn_of_others(&self, known: &[&str]) {
+        let is_known =
+            |key: &str| known.contains(&key) || key.strip_suffix('_').is_some_and(|key| known.contains(&key));
+        for (key, value) in self.map.iter().filter(|(key, _)| !is_known(key)) {
+            self.node.child(key, key, value).warn(
+                Problem::UnknownKey,
+                format!("the key `{key}` is ignored"),
+                suggest(key, known),
+            );
+        }
     }
 
     pub fn require(&self, key: &'static str) -> Option<Node<'a>> {

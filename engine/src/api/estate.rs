@@ -1,6 +1,8 @@
 //! The estate and its secrets.
 
 use super::Context;
+use super::agents::{Deleted, Fields};
+use super::listing::Window;
 use super::page::{Page, Paging};
 use crate::tx::transact;
 use countersign_core::access::Tier;
@@ -9,6 +11,7 @@ use countersign_core::estate::{Action, Estate, Others};
 use countersign_core::{Error, Result, limits};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Applied {
@@ -23,13 +26,26 @@ pub struct Applied {
 pub struct SecretValue {
     /// Not typed as text, because the error for a wrong type would quote the value.
     #[schemars(with = "String", description = "The secret itself.")]
-    value: serde_json::Value,
+    value: Value,
 }
 
 impl SecretValue {
     pub fn text(&self) -> Result<&str> {
-        self.value.as_str().ok_or_else(|| Error::invalid("`value` must be text"))
+        text_of(&self.value)
     }
+}
+
+fn text_of(value: &Value) -> Result<&str> {
+    value.as_str().ok_or_else(|| Error::invalid("`value` must be text"))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct NamedSecret {
+    name: String,
+    #[schemars(with = "String")]
+    value: Value,
+    description: Option<String>,
+    metadata: Option<Fields>,
 }
 
 impl Context {
@@ -92,30 +108,83 @@ impl Context {
     }
 
     pub async fn set_secret(&self, name: &str, value: &str) -> Result<SecretInfo> {
+        self.change_secret(name, Some(value), |_| Ok(())).await
+    }
+
+    pub async fn delete_secret(&self, name: &str) -> Result<()> {
+        self.change_secret(name, None, |_| Ok(())).await.map(drop)
+    }
+
+    fn secret_name(&self, id: &str) -> Result<String> {
+        self.caller.require(Tier::Owner)?;
+        let found =
+            self.catalog().secrets.values().find(|secret| secret.id == id).map(|secret| secret.name.clone());
+        found.ok_or_else(|| Error::not_found("secret", id))
+    }
+
+    /// Creates a secret, or with `id` changes one, as Julep's API does.
+    pub async fn put_named_secret(&self, id: Option<&str>, given: &NamedSecret) -> Result<Value> {
+        if id.map(|id| self.secret_name(id)).transpose()?.is_some_and(|name| name != given.name) {
+            return Err(Error::invalid("actions refer to a secret by its name, so it cannot be renamed"));
+        }
+        let describe = |info: &mut SecretInfo| {
+            if id.is_none() && self.catalog().secrets.contains_key(&given.name) {
+                return Err(Error::conflict(format!("a secret named `{}` already exists", given.name)));
+            }
+            (info.description, info.metadata) =
+                (given.description.clone(), given.metadata.clone().unwrap_or_default());
+            Ok(())
+        };
+        self.change_secret(&given.name, Some(text_of(&given.value)?), describe)
+            .await
+            .map(|info| masked(&info))
+    }
+
+    pub fn named_secrets(&self, window: &Window) -> Result<Vec<Value>> {
+        self.caller.require(Tier::Owner)?;
+        let mut secrets: Vec<_> = self.catalog().secrets.values().cloned().collect();
+        secrets.sort_by(|left, right| left.id.cmp(&right.id));
+        Ok(window.of(secrets.iter().map(|info| (info.updated_at, masked(info))).collect()).items)
+    }
+
+    pub async fn delete_named_secret(&self, id: &str) -> Result<Deleted> {
+        self.delete_secret(&self.secret_name(id)?).await.map(|()| self.deleted(id))
+    }
+
+    /// Without a value, deletes it.
+    async fn change_secret(
+        &self,
+        name: &str,
+        value: Option<&str>,
+        describe: impl Fn(&mut SecretInfo) -> Result<()>,
+    ) -> Result<SecretInfo> {
         self.caller.require(Tier::Owner)?;
         limits::check_identifier("secret", name)?;
-        let (least, most) = (limits::SHORTEST_SECRET_BYTES, limits::SECRET_BYTES);
-        if !(least..=most).contains(&value.len()) || value.contains('\0') {
+        let (actor, least, most) = (&self.caller.actor, limits::SHORTEST_SECRET_BYTES, limits::SECRET_BYTES);
+        if value.is_some_and(|value| !(least..=most).contains(&value.len()) || value.contains('\0')) {
             return Err(Error::invalid(format!(
                 "a secret's value has {least} to {most} bytes, none of them NUL"
             )));
         }
-        self.change_secret(name, Some(value)).await
-    }
-
-    pub async fn delete_secret(&self, name: &str) -> Result<()> {
-        self.caller.require(Tier::Owner)?;
-        self.change_secret(name, None).await.map(drop)
-    }
-
-    async fn change_secret(&self, name: &str, value: Option<&str>) -> Result<SecretInfo> {
-        let actor = &self.caller.actor;
         Ok(transact!(self, |tx| {
             let mut values = match tx.secrets().await {
                 Err(error) if error.code == countersign_core::Code::Contended => continue,
                 secrets => secrets?.values.clone(),
             };
-            let info = SecretInfo { name: name.into(), updated_by: actor.clone(), updated_at: tx.stamp.at };
+            let (id, now, updated_by) = (tx.new_id().to_string(), tx.stamp.at, actor.clone());
+            let mut info = match tx.catalog.secrets.get(name) {
+                Some(old) => SecretInfo { updated_by, updated_at: now, ..SecretInfo::clone(old) },
+                None => SecretInfo {
+                    id,
+                    name: name.into(),
+                    description: None,
+                    metadata: Fields::new(),
+                    created_at: now,
+                    updated_by,
+                    updated_at: now,
+                },
+            };
+            describe(&mut info)?;
             let edit = match value {
                 Some(value) => {
                     values.insert(name.into(), value.into());
@@ -131,4 +200,10 @@ impl Context {
             info
         }))
     }
+}
+
+fn masked(info: &SecretInfo) -> Value {
+    let mut view = serde_json::json!(info);
+    view["value"] = "ENCRYPTED".into();
+    view
 }

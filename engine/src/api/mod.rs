@@ -1,16 +1,19 @@
 //! The use cases. Each is a method of [`Context`], and checks the caller's tier itself.
 
 pub mod access;
+pub mod agents;
 pub mod approvals;
 pub mod catalog;
 pub mod estate;
 pub mod ledger;
+pub mod listing;
 pub mod page;
 pub mod runs;
 pub mod spend;
 pub mod start;
 pub mod stops;
 pub mod tasks;
+pub mod transitions;
 pub mod workflows;
 
 use crate::Engine;
@@ -37,6 +40,11 @@ impl Context {
 
     pub fn tenant(&self) -> &Tenant {
         &self.tenant.name
+    }
+
+    /// Whether a reply may stay open while a run goes on.
+    pub fn can_stream(&self) -> bool {
+        self.engine.platform() == countersign_core::estate::Platform::Local
     }
 
     /// For checking and planning files against this tenant without storing them.

@@ -140,6 +140,20 @@ impl Context {
         self.command(self.load_run(id, workflow).await?, "cancel", decide).await
     }
 
+    /// `key` is the request's `Idempotency-Key`.
+    pub async fn resume(
+        &self,
+        id: RunId,
+        input: countersign_core::Json,
+        key: Option<&str>,
+    ) -> Result<RunView> {
+        self.caller.require(Tier::Write)?;
+        self.command(self.load_run(id, None).await?, "resume", |run, stamp| {
+            run.resume(stamp, input.clone(), key)
+        })
+        .await
+    }
+
     pub async fn resolve(
         &self,
         id: RunId,

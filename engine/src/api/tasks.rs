@@ -1,7 +1,9 @@
-//! Tasks and their executions. An execution is queued until its plan is approved, and then starts by itself.
+//! Tasks and their executions. One that can reach an action is queued until its plan is approved, and then
+//! starts by itself.
 
 use super::Context;
-use super::page::{Page, Paging};
+use super::agents::{Fields, chosen_id};
+use super::listing::{Direction, Items, Window};
 use super::runs::Wait;
 use crate::tx::transact;
 use countersign_core::access::Tier;
@@ -10,52 +12,92 @@ use countersign_core::ledger::{Change, Index, Op, OpStatus, Row};
 use countersign_core::machine::{Execution, Run, Warrant};
 use countersign_core::plan::{Body, Plan, Subject, SubjectKind};
 use countersign_core::source::Document;
-use countersign_core::task::{Task, TaskDraft};
-use countersign_core::{ApprovalId, Error, Hash, Result, RunId};
+use countersign_core::task::{Program, Task, TaskDraft};
+use countersign_core::{ApprovalId, Error, Hash, Json, Result, RunId};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
+/// Julep's SDK may send further fields, which are ignored.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 pub struct ExecutionRequest {
-    pub input: Option<serde_json::Value>,
+    pub input: Option<Value>,
+    pub metadata: Option<Fields>,
     /// The hash that was previewed. If the plan is now another, the request is refused.
     pub plan_hash: Option<Hash>,
 }
 
 impl Context {
-    pub async fn create_task(&self, document: &Document) -> Result<Task> {
+    /// Creates a task, or replaces the one with this id. Executions under way keep the version that they began with.
+    pub async fn put_task(&self, agent: Option<&str>, id: Option<&str>, document: &Document) -> Result<Task> {
         self.caller.require(Tier::Write)?;
-        let (draft, actor) = (TaskDraft::read(document)?, &self.caller.actor);
+        let agent_id = match agent {
+            Some(agent) => Some(self.agent(agent).await?.id),
+            None => None,
+        };
+        let (draft, actor, id) =
+            (TaskDraft::read(document)?, &self.caller.actor, id.map(chosen_id).transpose()?);
         Ok(transact!(self, |tx| {
+            let id = id.clone().unwrap_or_else(|| tx.new_id().to_string());
+            let stored = tx.load::<Task>(&id).await?;
+            if stored.state.as_ref().is_some_and(|old| old.agent_id != agent_id) {
+                return Err(Error::conflict(format!("task {id} belongs to another agent")));
+            }
+            let (change, created_at) = stored
+                .state
+                .as_ref()
+                .map_or((Change::Create, tx.stamp.at), |old| (Change::Update, old.created_at));
+            let (name, document, program) =
+                (draft.name.clone(), Json::of(&draft.document), draft.program.clone());
             let task = Task {
-                id: tx.new_id().to_string(),
-                draft: draft.clone(),
+                id,
+                agent_id: agent_id.clone(),
+                name,
+                document,
+                program,
                 owner_actor: actor.clone(),
-                created_at: tx.stamp.at,
+                created_at,
+                updated_at: tx.stamp.at,
             };
-            tx.save(&tx.blank(&task.id), &task, Change::Create, actor);
+            tx.save(&stored, &task, change, actor);
             task
         }))
     }
 
     pub async fn task(&self, id: &str) -> Result<Task> {
-        self.get(id).await
+        self.get(id.to_lowercase()).await
     }
 
-    pub async fn tasks(&self, paging: &Paging) -> Result<Page<Task>> {
-        self.page(Index::Tasks, paging, |row| async { self.get(row.key).await.map(Some) }).await
+    pub async fn tasks(&self, agent: Option<&str>, window: &Window) -> Result<Items<Value>> {
+        let owner = match agent {
+            Some(agent) => self.agent(agent).await?.id,
+            None => String::new(),
+        };
+        let mut tasks: Vec<Task> = self.all(&Index::TasksOf(owner)).await?;
+        tasks.sort_by_key(|task| task.created_at);
+        Ok(window.of(tasks.iter().map(|task| Ok((task.updated_at, task.view()?))).collect::<Result<_>>()?))
     }
 
-    pub async fn execute(&self, id: &str, request: &ExecutionRequest) -> Result<Execution> {
-        let task: Task = self.get(id).await?;
-        let (subject, actor) = (Subject::new(SubjectKind::Task, id, &task.draft.name), &self.caller.actor);
-        transact!(self, |tx| {
+    /// The task with its agent's tools and record as they are now, where they matter to it.
+    async fn program(&self, task: &Task) -> Result<Program> {
+        let Some(agent) = &task.agent_id else { return Ok(task.program.clone()) };
+        let (agent, names) = (self.agent(agent).await?, &task.program.names);
+        if agent.tools.is_empty() && !names.contains("agent") && !names.contains("agent_tools") {
+            return Ok(task.program.clone());
+        }
+        Ok(TaskDraft::read_under(&Document::json(task.document.text())?, Some(&agent))?.program)
+    }
+
+    pub async fn execute(&self, id: &str, request: &ExecutionRequest, wait: &Wait) -> Result<Execution> {
+        let task = self.task(id).await?;
+        let (subject, actor) = (Subject::new(SubjectKind::Task, &task.id, &task.name), &self.caller.actor);
+        let program = self.program(&task).await?;
+        let run = transact!(self, |tx| {
             let plan = tx
-                .plan(subject.clone(), Body::Task(task.draft.program.clone()))
+                .plan(subject.clone(), Body::Task(program.clone()))
                 .await
                 .with_input(request.input.as_ref());
-            let catalog = tx.catalog.clone();
+            let (catalog, now) = (tx.catalog.clone(), tx.stamp.at);
             match self.admit(&plan, request) {
                 Err(error) => {
                     let row = Row::new(tx.stamp, actor, subject.pair(), Op::RunRequest, OpStatus::Blocked);
@@ -68,19 +110,30 @@ impl Context {
                 }
                 Ok(()) => {
                     let (id, approval) = (RunId(tx.new_id()), ApprovalId(tx.new_id()));
-                    let terms = Asker { actor, at: tx.stamp.at, catalog: &catalog }.plan(&plan, Some(id));
-                    let decision = Run::create(tx.stamp, id, actor, plan, Warrant::Awaited(approval), None);
+                    let terms = plan
+                        .needs_approval()
+                        .then(|| Asker { actor, at: now, catalog: &catalog }.plan(&plan, Some(id)));
+                    let warrant =
+                        if terms.is_some() { Warrant::Awaited(approval) } else { Warrant::NotNeeded };
+                    let mut decision = Run::create(tx.stamp, id, actor, plan, warrant, None);
+                    if let Some(metadata) = request.metadata.as_ref().filter(|metadata| !metadata.is_empty())
+                    {
+                        decision = decision.with_metadata(tx.stamp, Json::of(metadata));
+                    }
                     let (run, _) = tx.enact(&tx.blank(id), "create", decision).await?;
-                    terms
-                        .shortfall(subject.pair(), &catalog)
-                        .into_iter()
-                        .for_each(|concern| tx.raise(concern));
-                    tx.wake(run.stream(), terms.expires_at);
-                    tx.open_approval(approval, terms, None)?;
-                    Ok(run.get()?.execution(&catalog))
+                    tx.wake(run.stream(), terms.as_ref().map_or(now, |terms| terms.expires_at));
+                    if let Some(terms) = terms {
+                        terms
+                            .shortfall(subject.pair(), &catalog)
+                            .into_iter()
+                            .for_each(|concern| tx.raise(concern));
+                        tx.open_approval(approval, terms, None)?;
+                    }
+                    Ok(run)
                 }
             }
-        })
+        })?;
+        self.as_execution(&self.await_run(run, wait).await?)
     }
 
     fn admit(&self, plan: &Plan, request: &ExecutionRequest) -> Result<()> {
@@ -94,11 +147,21 @@ impl Context {
         plan.check_wired(&catalog)
     }
 
+    fn as_execution(&self, run: &Run) -> Result<Execution> {
+        run.execution(&self.catalog()).ok_or_else(|| Error::not_found("execution", run.id()))
+    }
+
     pub async fn execution(&self, id: RunId, wait: &Wait) -> Result<Execution> {
-        let run = self.load_run(id, None).await?;
-        if run.get()?.plan.subject.kind != SubjectKind::Task {
-            return Err(Error::not_found("execution", id));
+        self.as_execution(&self.await_run(self.load_run(id, None).await?, wait).await?)
+    }
+
+    pub async fn executions(&self, task: &str, window: &Window) -> Result<Items<Execution>> {
+        let (index, mut items) = (Index::RunsOf(self.task(task).await?.id), Vec::new());
+        for key in
+            self.keys(&index, window.direction == Direction::Desc, window.offset, window.limit()).await?
+        {
+            items.push(self.execution(key.parse()?, &Wait::default()).await?);
         }
-        Ok(self.await_run(run, wait).await?.execution(&self.catalog()))
+        Ok(Items { items })
     }
 }

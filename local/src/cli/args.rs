@@ -95,6 +95,15 @@ pub enum Command {
         #[command(flatten)]
         attendance: Attendance,
     },
+    /// Answer a task that waits for input, and follow it
+    Resume {
+        run: RunId,
+        /// JSON, or @FILE
+        #[arg(long, value_name = "JSON")]
+        input: Option<String>,
+        #[command(flatten)]
+        attendance: Attendance,
+    },
     /// End a run now
     Cancel { run: RunId },
     /// Run a failed graph again under a fresh approval, keeping its finished steps

@@ -117,6 +117,7 @@ impl<'a> Attendant<'a> {
         let has = |status| run.steps.iter().any(|step| step.status == status);
         match run.paused_reason {
             Some(PausedReason::KillSwitch) => return Ok(!self.waits),
+            Some(PausedReason::AwaitingInput) => return Ok(!self.waits),
             _ if has(StepStatus::Executing) || has(StepStatus::Waiting) => return Ok(false),
             Some(PausedReason::OutcomeUnknown) if awaited.is_empty() => return Ok(true),
             _ if awaited.is_empty() || self.waits => return Ok(false),
@@ -157,6 +158,9 @@ impl<'a> Attendant<'a> {
             Exit::OutcomeUnknown => out.say(format!(
                 "Check with the target, then: countersign resolve {id} --happened|--not-happened --evidence TEXT"
             )),
+            Exit::Waiting if run.paused_reason == Some(PausedReason::AwaitingInput) => {
+                out.say(format!("To answer: countersign resume {id} --input JSON"));
+            }
             Exit::Waiting => out.say(format!("To go on: countersign watch {id}")),
             Exit::Failed | Exit::Refused | Exit::Expired if run.subject.kind == SubjectKind::Workflow => {
                 out.say(format!("To run what is left under a fresh approval: countersign redrive {id}"));

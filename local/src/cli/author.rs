@@ -11,7 +11,6 @@ use countersign_core::catalog::Catalog;
 use countersign_core::estate::{Estate, Others};
 use countersign_core::graph::Draft;
 use countersign_core::plan::Preview;
-use countersign_core::task::Task;
 use countersign_core::workflow::Workflow;
 use countersign_core::{Code, Error};
 use countersign_engine::api::estate::Applied;
@@ -36,13 +35,13 @@ pub fn check(paths: &[PathBuf], estate: Option<PathBuf>, out: Output) -> Exit {
     for (path, file) in paths.iter().zip(files) {
         let name = path.display().to_string();
         let checked = file.and_then(|file| match is_the_estate(&&file) {
-            true => file.estate().map(|_| FileKind::Estate),
-            false => file.check(catalog.as_ref()).map(|()| file.kind()),
+            true => file.estate().map(|_| (FileKind::Estate, Vec::new())),
+            false => file.check(catalog.as_ref()).map(|warnings| (file.kind(), warnings)),
         });
         reports.push(match checked {
-            Ok(kind) => {
+            Ok((kind, warnings)) => {
                 out.say(format!("{name}: a valid {}", word(kind)));
-                json!({"file": name, "ok": true, "kind": kind})
+                json!({"file": name, "ok": true, "kind": kind, "warnings": warnings})
             }
             Err(failure) => {
                 failure.explain();
@@ -101,9 +100,19 @@ pub async fn dry_run(client: &Client, file: &SourceFile, input: Option<&Value>) 
 }
 
 pub fn eval(expression: &str, names: Option<&str>, out: Output) -> Result<Exit> {
-    let input = json_option("--names", names)?.and_then(|names| names.get("_").cloned()).unwrap_or_default();
-    match countersign_expr::Expr::parse(expression).and_then(|parsed| parsed.eval(&input)) {
-        Ok(value) => out.result(&json!({"value": value}), |_| out.say(value.to_string())),
+    let given = json_option("--names", names)?.unwrap_or_default();
+    let names = |name: &str| countersign_expr::Data::from_json(&given.get(name)?.to_string()).ok();
+    let env = countersign_expr::Env {
+        names: &names,
+        now_ms: countersign_engine::Clock::now(&countersign_engine::SystemClock).0,
+        seed: rand::random(),
+    };
+    match countersign_expr::Expr::parse(expression)
+        .and_then(|parsed| parsed.eval(&env))
+        .map_err(|error| error.to_string())
+    {
+        Ok(value) if out.json => super::output::write(std::io::stdout(), &format!("{{\"value\":{value}}}\n")),
+        Ok(value) => out.say(value),
         Err(cause) => {
             out.json.then(|| print_json(&json!({"error": cause})));
             Failure::from(Error::invalid(cause)).explain();
@@ -136,7 +145,7 @@ pub async fn check_together(
         Place::Local(_) => Some(local_catalog(global, estate.as_ref(), others).await?),
         Place::Server(_) => None,
     };
-    definitions.into_iter().try_for_each(|file| file.check(catalog.as_ref()))?;
+    definitions.into_iter().try_for_each(|file| file.check(catalog.as_ref()).map(drop))?;
     Ok(catalog)
 }
 
@@ -150,7 +159,9 @@ pub async fn apply(paths: &[PathBuf], global: &Global, out: Output) -> Result<()
         let (id, result) = match file.kind() {
             FileKind::Estate => (None, json!(store_estate(&client, file, Others::Remove, out).await?)),
             FileKind::Graph => store_graph(&client, file).await.map(|it| (Some(it.id.clone()), json!(it)))?,
-            FileKind::Task => store_task(&client, file).await.map(|it| (Some(it.id.clone()), json!(it)))?,
+            FileKind::Task => {
+                store_task(&client, file).await.map(|it| (it["id"].as_str().map(Into::into), it))?
+            }
         };
         out.say(format!("{}: stored{}", file.name(), id.map(|id| format!(" as {id}")).unwrap_or_default()));
         stored.push(json!({"file": file.name(), "kind": file.kind(), "stored": result}));
@@ -183,7 +194,7 @@ pub async fn store_estate(
     Ok(applied)
 }
 
-pub async fn store_task(client: &Client, file: &SourceFile) -> Result<Task> {
+pub async fn store_task(client: &Client, file: &SourceFile) -> Result<Value> {
     client.post("/tasks", &file.document.value).await.map_err(|failure| file.blame(failure))
 }
 

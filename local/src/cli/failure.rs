@@ -51,13 +51,21 @@ impl Failure {
             Some((path, _)) if problems.is_empty() => {
                 format!("error: {}\n", harmless(&format!("{path}: {message}")))
             }
-            Some((path, text)) => problems.iter().map(|problem| annotate(path, text, problem)).collect(),
+            Some((path, text)) => {
+                problems.iter().map(|problem| annotate(Level::ERROR, path, text, problem)).collect()
+            }
         };
         output::write(std::io::stderr(), &text);
     }
 }
 
-fn annotate(path: &str, text: &str, problem: &countersign_core::source::Diagnostic) -> String {
+pub fn warn(path: &str, text: &str, warnings: &[countersign_core::source::Diagnostic]) {
+    warnings
+        .iter()
+        .for_each(|warning| output::write(std::io::stderr(), &annotate(Level::WARNING, path, text, warning)));
+}
+
+fn annotate(level: Level, path: &str, text: &str, problem: &countersign_core::source::Diagnostic) -> String {
     let is_coloured = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let renderer = if is_coloured { Renderer::styled() } else { Renderer::plain() };
     // Only the problem's own line is handed over, so the cost does not grow with the file.
@@ -71,7 +79,7 @@ fn annotate(path: &str, text: &str, problem: &countersign_core::source::Diagnost
         .line_start(problem.line)
         .path(path)
         .annotation(AnnotationKind::Primary.span(span));
-    let report = Level::ERROR
+    let report = level
         .primary_title(harmless(&problem.to_string()))
         .element(snippet)
         .element(Level::HELP.message(harmless(&problem.hint)));

@@ -4,7 +4,7 @@ use super::failure::{Failure, Result};
 use countersign_core::catalog::Catalog;
 use countersign_core::estate::{Disk, Estate};
 use countersign_core::graph::Draft;
-use countersign_core::source::Document;
+use countersign_core::source::{Diagnostic, Document};
 use countersign_core::task::TaskDraft;
 use countersign_core::{Error, limits};
 use std::io::Read;
@@ -128,15 +128,16 @@ impl SourceFile {
         Estate::read(&self.document, Some(&disk)).map_err(|error| self.blame(error))
     }
 
-    /// With a catalog, a graph's schedules and routes are looked up in it.
-    pub fn check(&self, catalog: Option<&Catalog>) -> Result<()> {
-        match self.kind() {
-            FileKind::Estate => self.estate().map(drop),
-            FileKind::Graph => {
-                Draft::read(&self.document, catalog).map(drop).map_err(|error| self.blame(error))
-            }
-            FileKind::Task => TaskDraft::read(&self.document).map(drop).map_err(|error| self.blame(error)),
-        }
+    /// With a catalog, a graph's schedules and routes are looked up in it. Warnings are shown, and returned.
+    pub fn check(&self, catalog: Option<&Catalog>) -> Result<Vec<Diagnostic>> {
+        let warnings = match self.kind() {
+            FileKind::Estate => return self.estate().map(|_| Vec::new()),
+            FileKind::Graph => Draft::read(&self.document, catalog).map(|_| Vec::new()),
+            FileKind::Task => TaskDraft::read(&self.document).map(|draft| draft.warnings),
+        };
+        let warnings = warnings.map_err(|error| self.blame(error))?;
+        super::failure::warn(&self.name(), &self.document.text, &warnings);
+        Ok(warnings)
     }
 
     pub fn read_definition(path: &Path) -> Result<Self> {

@@ -59,6 +59,9 @@ async fn execute(command: Command, global: &Global, out: Output) -> Result<Exit>
         Command::Redrive { run, attendance } => {
             return run::redrive(&connect(false).await?, run, attendance, out).await;
         }
+        Command::Resume { run, input, attendance } => {
+            return run::resume(&connect(false).await?, run, input.as_deref(), attendance, out).await;
+        }
         Command::Check { files, estate } => return Ok(author::check(&files, estate, out)),
         Command::Eval { expression, names } => return author::eval(&expression, names.as_deref(), out),
         Command::Plan(definition) => author::plan(&definition, global, out).await?,

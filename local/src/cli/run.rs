@@ -77,7 +77,9 @@ pub async fn run(args: &RunArgs, global: &Global, out: Output) -> Result<Exit> {
                 struct Queued {
                     id: RunId,
                 }
-                let queued: Queued = client.post(&format!("/tasks/{}/executions", task.id), &request).await?;
+                let queued: Queued = client
+                    .post(&format!("/tasks/{}/executions", task["id"].as_str().unwrap_or_default()), &request)
+                    .await?;
                 attendant.follow(queued.id).await
             }
         }
@@ -89,6 +91,18 @@ pub async fn redrive(client: &Client, run: RunId, attendance: Attendance, out: O
     let (mut attendant, path) =
         (Attendant::new(client, out, attendance), format!("{ORCHESTRATION}/runs/{run}/retry"));
     working(client, out, two_phases(&mut attendant, &path, json!({}), true)).await
+}
+
+pub async fn resume(
+    client: &Client,
+    run: RunId,
+    input: Option<&str>,
+    attendance: Attendance,
+    out: Output,
+) -> Result<Exit> {
+    let answer = json!({"input": json_option("--input", input)?});
+    client.send::<()>(axum::http::Method::PUT, &format!("/executions/{run}"), &answer).await?;
+    working(client, out, Attendant::new(client, out, attendance).follow(run)).await
 }
 
 pub async fn watch(client: &Client, run: RunId, attendance: Attendance, out: Output) -> Result<Exit> {

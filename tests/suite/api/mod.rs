@@ -8,6 +8,7 @@ mod calls;
 mod conventions;
 mod dry_run;
 mod fixture;
+mod language;
 mod ledger;
 mod load;
 mod notifications;

@@ -1,0 +1,167 @@
+//! Tasks on the machine. Each activation of a workflow or branch is a frame, and the frames are kept in a
+//! flat persistent map, so that neither depth nor length makes a step or a clone dearer.
+
+mod fold;
+mod names;
+mod run;
+mod view;
+
+pub use view::{Cursor, Execution, TransitionRow};
+
+use super::state::StepState;
+use crate::task::Block;
+use crate::{Hash, Json, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, sync::Arc};
+
+/// The number of the transition that opened the frame, so `main` is 0.
+pub type FrameId = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Transition {
+    Init,
+    InitBranch,
+    Wait,
+    Resume,
+    Step,
+    FinishBranch,
+    Finish,
+    Error,
+    Cancelled,
+}
+
+impl Transition {
+    /// Whether it may be a branch's next transition.
+    pub fn may_follow(self, last: Option<Self>) -> bool {
+        match (last, self) {
+            (Some(Self::Finish | Self::FinishBranch | Self::Error | Self::Cancelled), _) => false,
+            (_, Self::Cancelled) | (None, Self::Init | Self::InitBranch | Self::Error) => true,
+            (None, _) | (_, Self::Init | Self::InitBranch) | (Some(Self::Init), Self::FinishBranch) => false,
+            (Some(last), next) => (last == Self::Wait) == (next == Self::Resume),
+        }
+    }
+}
+
+/// A transition, with all that is needed to show it without reading those before it.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Move {
+    pub r#type: Transition,
+    /// Its number among the run's transitions.
+    pub n: u64,
+    pub frame: FrameId,
+    pub workflow: Arc<str>,
+    pub step: usize,
+    pub scope: FrameId,
+    pub label: Option<String>,
+    /// On `init_branch`: the parent frame, the block to run and the position among the parent's branches.
+    pub opens: Option<(FrameId, Block, usize)>,
+    /// On a `step` that is about to call a subworkflow.
+    pub callee: Option<String>,
+    /// On a `finish_branch` that a `return` is passing through.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub returns: bool,
+    /// On `wait`: its deadline.
+    pub until: Option<Timestamp>,
+    /// On `resume`: the digest of the input's idempotency key.
+    pub key: Option<Hash>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct TaskState {
+    pub frames: rpds::RedBlackTreeMapSync<FrameId, Frame>,
+    /// The frames that do not wait for branches of their own.
+    pub leaves: rpds::RedBlackTreeSetSync<FrameId>,
+    /// The calls that frames are making, by id.
+    pub calls: BTreeMap<String, StepState>,
+    pub transitions: u64,
+    pub latest: Option<(Transition, Option<Json>, Timestamp)>,
+    /// Inputs that came before their wait, oldest first.
+    pub early: rpds::QueueSync<(Hash, Json)>,
+    pub input_keys: rpds::RedBlackTreeSetSync<Hash>,
+    pub metadata: Option<Json>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Frame {
+    /// The parent frame, and this one's position among its branches.
+    pub parent: Option<(FrameId, usize)>,
+    /// The frame of the named workflow whose `steps` and `state` this one sees.
+    pub scope: FrameId,
+    pub depth: usize,
+    pub name: Arc<str>,
+    /// Where it stands in the run, in a form that is the same in every run of the plan.
+    pub path: Arc<str>,
+    pub block: Block,
+    pub step: usize,
+    pub last: Transition,
+    /// `_`.
+    pub value: Json,
+    pub doing: Doing,
+    /// For a named workflow: each finished step's input and output, and what has been `set`.
+    pub history: Option<rpds::VectorSync<(Json, Json)>>,
+    pub state: Option<Arc<Vec<(String, Json)>>>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Doing {
+    Ready,
+    Branching,
+    Looping(Box<Looping>),
+    Sleeping(Timestamp),
+    /// `since` is the number of the `wait`, by which the oldest is answered first.
+    Waiting {
+        until: Timestamp,
+        since: u64,
+        info: Json,
+    },
+    /// The step has its output, and is still to be closed.
+    Done {
+        output: Json,
+        returns: bool,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Looping {
+    pub items: Arc<[Json]>,
+    pub started: usize,
+    pub running: usize,
+    /// Results that are not yet reduced, by position.
+    pub results: rpds::RedBlackTreeMapSync<usize, Json>,
+    pub bytes: usize,
+    pub reduced: Option<Json>,
+}
+
+impl Frame {
+    /// The id of its current step, and so of that step's call.
+    pub fn place(&self) -> String {
+        if self.history.is_some() { format!("{}.{}", self.path, self.step) } else { self.path.to_string() }
+    }
+}
+
+impl TaskState {
+    pub fn leaf_frames(&self) -> impl Iterator<Item = (FrameId, &Frame)> {
+        self.leaves.iter().map(|id| (*id, &self.frames[id]))
+    }
+
+    pub fn oldest_wait(&self) -> Option<(FrameId, &Json, Timestamp)> {
+        let waits = self.leaf_frames().filter_map(|(id, frame)| match &frame.doing {
+            Doing::Waiting { until, since, info } => Some((*since, (id, info, *until))),
+            _ => None,
+        });
+        waits.min_by_key(|(since, _)| *since).map(|(_, wait)| wait)
+    }
+
+    /// Whether some frame could go on as soon as a worker looks.
+    pub fn is_ready(&self) -> bool {
+        self.transitions == 0
+            || self.leaf_frames().any(|(_, frame)| match frame.doing {
+                Doing::Ready => self.calls.get(&frame.place()).is_none_or(|call| call.status.has_ended()),
+                Doing::Looping(_) | Doing::Done { .. } => true,
+                Doing::Branching | Doing::Sleeping(_) | Doing::Waiting { .. } => false,
+            })
+    }
+}

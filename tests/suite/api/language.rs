@@ -1,0 +1,220 @@
+//! The task language, through Julep's routes.
+//!
+//! `runs.jsonl` holds model-written tasks, each with the transitions that Julep itself made of it.
+
+use super::fixture::*;
+
+fn execution_path(execution: &Value) -> String {
+    format!("/executions/{}", execution["id"].as_str().unwrap())
+}
+
+async fn execute(client: &Client, task: Value, input: Value) -> String {
+    let agent = client.post("/agents", json!({"name": "agent"})).await.expect(201);
+    let task = client.post(&under("/agents", &agent, "tasks"), task).await.expect(201);
+    execution_path(
+        &client.post(&under("/tasks", &task, "executions"), json!({"input": input})).await.expect(201),
+    )
+}
+
+async fn approve(w: &World, execution: &str) {
+    let approval = w.editor.get(execution).await.expect(200)["metadata"]["approval_ref"].clone();
+    w.approver
+        .post(
+            &format!("{APPROVALS}/{}/decisions", approval.as_str().unwrap()),
+            json!({"decision": "approve"}),
+        )
+        .await
+        .expect(200);
+}
+
+async fn at_rest(client: &Client, execution: &str) -> Value {
+    let is_resting =
+        |it: &Value| !["queued", "starting", "running"].contains(&it["status"].as_str().unwrap());
+    eventually("the execution rests", async || {
+        Some(client.get(&format!("{execution}?wait=5")).await.expect(200)).filter(is_resting)
+    })
+    .await
+}
+
+async fn transitions(client: &Client, execution: &str, query: &str) -> Vec<Value> {
+    let mut rows = Vec::new();
+    loop {
+        let page =
+            client.get(&format!("{execution}/transitions?offset={}&{query}", rows.len())).await.expect(200);
+        match page["items"].as_array().unwrap() {
+            items if items.is_empty() => return rows,
+            items => rows.extend(items.clone()),
+        }
+    }
+}
+
+/// With keys sorted, and the ids of tool calls made alike.
+fn comparable(value: &Value) -> String {
+    let mut value = value.clone();
+    value.sort_all_objects();
+    if value["type"] == "function" {
+        value["id"] = "call_ID".into();
+    }
+    value.to_string()
+}
+
+fn outline(row: &Value) -> String {
+    let cursor = |cursor: &Value| format!("{}[{}]", cursor["workflow"], cursor["step"]);
+    format!(
+        "{} {} {} {} {}",
+        cursor(&row["current"]),
+        row["type"],
+        cursor(&row["next"]),
+        comparable(&row["output"]),
+        row["step_label"]
+    )
+}
+
+async fn replay(client: &Client, case: Value) {
+    let (id, resumes) = (&case["id"], case["resumes"].as_array().unwrap());
+    let execution = execute(client, case["task"].clone(), case["input"].clone()).await;
+    for input in resumes {
+        assert_eq!(at_rest(client, &execution).await["status"], "awaiting_input", "{id}");
+        client.put(&execution, json!({"status": "running", "input": input})).await.expect(200);
+    }
+    let (ended, rows) =
+        (at_rest(client, &execution).await, transitions(client, &execution, "direction=asc").await);
+    assert_eq!(ended["status"], case["status"], "{id}: {ended}");
+    let count = |kind: &str| rows.iter().filter(|row| row["type"] == kind).count();
+    assert_eq!(
+        (count("resume"), count("error")),
+        (resumes.len(), usize::from(case["status"] == "failed")),
+        "{id}"
+    );
+    if case["status"] == "failed" {
+        return;
+    }
+    assert_eq!(comparable(&ended["output"]), comparable(&case["output"]), "{id}");
+    let ordered = |rows: &[Value]| {
+        let mut lines: Vec<String> = rows.iter().filter(|row| row["type"] != "resume").map(outline).collect();
+        if lines.iter().any(|line| line.contains("PAR:")) {
+            lines.sort_by_key(|line| Some(line.clone()).filter(|line| !line.starts_with("\"main\"")));
+        }
+        lines
+    };
+    assert_eq!(ordered(&rows), ordered(case["transitions"].as_array().unwrap()), "{id}");
+}
+
+#[tokio::test]
+async fn every_run_of_the_corpus_makes_the_transitions_that_julep_made() {
+    let w = World::new().await;
+    let cases: Vec<Value> =
+        include_str!("runs.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    for cases in cases.chunks(8) {
+        futures_util::future::join_all(cases.iter().map(|case| replay(&w.editor, case.clone()))).await;
+    }
+}
+
+fn task(main: Value) -> Value {
+    json!({"name": "task", "main": main})
+}
+
+#[tokio::test]
+async fn parallel_steps_share_an_input_and_their_waits_are_answered_oldest_first() {
+    let w = World::new().await;
+    let ask = |who: &str| json!({"wait_for_input": {"info": {"who": who, "about": "$ _.topic"}}});
+    let steps = json!([{"parallel": [ask("first"), {"set": {"k": "$ 1"}}, ask("second")]}, {"evaluate": {"all": "$ _", "k": "$ state.k"}}]);
+    let execution = execute(&w.editor, task(steps), json!({"topic": "tea"})).await;
+    for who in ["first", "second"] {
+        assert_eq!(at_rest(&w.editor, &execution).await["output"], json!({"who": who, "about": "tea"}));
+        w.editor.put(&execution, json!({"input": who})).await.expect(200);
+    }
+    assert_eq!(
+        at_rest(&w.editor, &execution).await["output"],
+        json!({"all": ["first", {"k": 1}, "second"], "k": 1})
+    );
+    w.editor.put(&execution, json!({"input": "late"})).await.expect(404);
+}
+
+#[tokio::test]
+async fn f06_input_with_a_key_is_kept_for_its_wait_and_used_once() {
+    let w = World::new().await;
+    let wait = json!({"wait_for_input": {"info": {}}});
+    let execution = execute(&w.editor, task(json!([{"tool": "deploy"}, wait, wait])), json!({})).await;
+    w.editor.put(&execution, json!({"input": "unkeyed"})).await.expect(404);
+    let keyed = Client { idempotency_key: Some("job-1".into()), ..w.editor.clone() };
+    for _ in 0..2 {
+        keyed.put(&execution, json!({"input": "early"})).await.expect(200);
+    }
+    approve(&w, &execution).await;
+    assert_eq!(at_rest(&w.editor, &execution).await["status"], "awaiting_input");
+    keyed.put(&execution, json!({"input": "early"})).await.expect(200);
+    let rows = transitions(&w.editor, &execution, "direction=asc").await;
+    assert_eq!(column(&rows, "type"), json!(["init", "step", "wait", "resume", "step", "wait"]));
+    assert_eq!(rows[3]["output"], "early");
+}
+
+#[tokio::test]
+async fn f10_a_map_keeps_its_width_and_its_order() {
+    let w = World::new().await;
+    w.target.script("deploy", (0..4).map(|_| answer(200).held()));
+    let steps = json!([{"over": "$ range(30)", "parallelism": 4, "map": {"workflow": "one"}, "reduce": "results + [_.n]"}]);
+    let mut mapping = task(steps);
+    mapping["one"] =
+        json!([{"tool": "deploy", "arguments": {"n": "$ _"}}, {"evaluate": {"n": "$ inputs[0]"}}]);
+    let execution = execute(&w.editor, mapping, json!({})).await;
+    approve(&w, &execution).await;
+    w.target.await_requests("deploy", 4).await;
+    let small = execute(&w.editor, task(json!([{"log": "meanwhile"}])), json!({})).await;
+    assert_eq!((&at_rest(&w.editor, &small).await["status"], w.sent("deploy")), (&json!("succeeded"), 4));
+    w.target.release();
+    assert_eq!(at_rest(&w.editor, &execution).await["output"], (0..30).collect::<Value>());
+    assert_eq!(w.sent("deploy"), 30);
+}
+
+#[tokio::test]
+async fn a_timeout_and_a_cancel_each_become_a_transition() {
+    let w = World::new().await;
+    let waiting = |timeout: &str| task(json!([{"wait_for_input": {"info": {}, "timeout": timeout}}]));
+    let (brief, long) = (
+        execute(&w.editor, waiting("1s"), json!({})).await,
+        execute(&w.editor, waiting("1h"), json!({})).await,
+    );
+    at_rest(&w.editor, &long).await;
+    w.editor.put(&long, json!({"status": "cancelled"})).await.expect(200);
+    assert_eq!(
+        column(&transitions(&w.editor, &long, "").await, "type"),
+        json!(["cancelled", "wait", "init"])
+    );
+    let ended = eventually("it times out", async || {
+        Some(at_rest(&w.editor, &brief).await).filter(|it| it["status"] == "failed")
+    })
+    .await;
+    ended["error"].mentions("no input came in time");
+    assert_eq!(
+        column(&transitions(&w.editor, &brief, "").await, "type"),
+        json!(["error", "resume", "wait", "init"])
+    );
+}
+
+#[tokio::test]
+async fn endless_recursion_fails_with_the_limit_named() {
+    let w = World::new().await;
+    let execution = execute(&w.editor, task(json!([{"workflow": "main"}])), json!({})).await;
+    at_rest(&w.editor, &execution).await["error"].mentions("limit of 4000");
+}
+
+#[tokio::test]
+async fn a_long_history_is_paged_both_ways_without_gap_or_repeat() {
+    let w = World::new().await;
+    let steps =
+        json!([{"foreach": {"in": "$ range(40)", "do": {"tool": "deploy", "arguments": {"n": "$ _"}}}}]);
+    let execution = execute(&w.editor, task(steps), json!({})).await;
+    approve(&w, &execution).await;
+    assert_eq!(at_rest(&w.editor, &execution).await["transition_count"], 82);
+    let (rows, mut newest_first) = (
+        transitions(&w.viewer, &execution, "direction=asc").await,
+        transitions(&w.viewer, &execution, "limit=7").await,
+    );
+    newest_first.reverse();
+    assert_eq!((rows.len(), &rows), (82, &newest_first));
+    assert_eq!(
+        w.viewer.get(&member(&format!("{execution}/transitions"), &rows[61])).await.expect(200),
+        rows[61]
+    );
+}
