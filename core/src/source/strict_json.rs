@@ -88,4 +88,8 @@ impl Visitor<'_> for Digits {
     }
 
     accept!(visit_string(String));
+
+    fn visit_str<E: Error>(self, _: &str) -> Result<(), E> {
+        Err(E::custom(format!("keys that start with `{RESERVED_KEYS}` are reserved")))
+    }
 }
