@@ -102,8 +102,9 @@ impl Compiler {
                 kind
             }
             _ => {
-                let items =
-                    fields.get("over").or_else(|| own.open_fields().filter(|_| key == "foreach")?.get("in"));
+                let items = fields
+                    .get("over")
+                    .or_else(|| Some(&own).filter(|_| key == "foreach")?.open_fields()?.get("in"));
                 summary =
                     items.map_or("in parallel".into(), |items| format!("for each of {}", shown(&items)));
                 StepKind::Loop(self.repetition(key, &own, &fields, is_checked, &mut written)?)
