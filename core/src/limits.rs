@@ -16,6 +16,7 @@ pub const VALUE_BYTES: usize = 16 << 20;
 pub const LOOP_BYTES: usize = 256 << 20;
 
 pub const GRAPH_STEPS: usize = 50;
+pub const CONFIG_BYTES: usize = 4_096;
 pub const FAN_IN: usize = 8;
 pub const FAN_OUT: usize = 8;
 pub const WAIT_SECONDS: u64 = 86_400;

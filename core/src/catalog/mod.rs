@@ -62,6 +62,7 @@ tables! {
     actions: Action = "action", limits::CATALOG_ITEMS;
     budgets: Budget = "budget", limits::CATALOG_ITEMS;
     policies: Policy = "policy", limits::CATALOG_ITEMS;
+    quota: Quota = "quota", 1;
     routes: Route = "route", limits::CATALOG_ITEMS;
     schedules: Schedule = "schedule", limits::CATALOG_ITEMS;
     secrets: SecretInfo = "secret", limits::CATALOG_ITEMS;
@@ -87,6 +88,13 @@ pub struct SecretInfo {
 /// Names the sealed blob that holds the current value of every secret.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Vault(pub uuid::Uuid);
+
+/// How many executions a tenant may ask for in a UTC day. Without a number, any.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Quota {
+    pub executions_per_day: Option<u64>,
+}
 
 /// The id of the live workflow that has a name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -154,6 +162,10 @@ impl Catalog {
             .filter(|token| token.caller.may_decide())
             .map(|token| &token.caller.actor)
             .collect()
+    }
+
+    pub fn quota(&self) -> Quota {
+        self.quota.values().next().map(|quota| **quota).unwrap_or_default()
     }
 
     pub fn vault(&self) -> Option<Vault> {

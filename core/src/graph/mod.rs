@@ -39,6 +39,12 @@ pub enum StepKind {
         #[serde(skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
     },
+    Task {
+        task_id: String,
+        /// Literal. By default, the run's own input.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        input: Option<serde_json::Value>,
+    },
     /// Sends an event to one receiver. Only the engine writes these.
     #[schemars(skip)]
     Deliver {
@@ -56,6 +62,7 @@ impl StepKind {
             Self::NotifyTest { .. } => "notify-test",
             Self::Wait { .. } => "wait",
             Self::ApprovalGate { .. } => "approval-gate",
+            Self::Task { .. } => "task",
             Self::Deliver { .. } => "deliver",
         }
     }
@@ -65,7 +72,9 @@ impl StepKind {
             Self::ScheduleFire { schedule_id } => Some(TargetRef::Schedule(schedule_id.clone())),
             Self::NotifyTest { route_id } => Some(TargetRef::Route(route_id.clone())),
             Self::Deliver { to, .. } => Some(to.clone()),
-            Self::EventingEmit { .. } | Self::Wait { .. } | Self::ApprovalGate { .. } => None,
+            Self::EventingEmit { .. } | Self::Wait { .. } | Self::ApprovalGate { .. } | Self::Task { .. } => {
+                None
+            }
         }
     }
 }

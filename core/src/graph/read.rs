@@ -99,9 +99,9 @@ fn reference<'a>(node: &Node<'a>) -> Option<&'a str> {
     Some(name)
 }
 
-/// Every field has a bound, and together they keep a config under the API's 4,096 bytes.
+/// Only a task's input needs the limit on a config's size: every other field has a smaller bound.
 fn kind(step: &Fields, catalog: Option<&Catalog>) -> Option<StepKind> {
-    let kinds = ["schedule-fire", "eventing-emit", "notify-test", "wait", "approval-gate"];
+    let kinds = ["schedule-fire", "eventing-emit", "notify-test", "wait", "approval-gate", "task"];
     let only = |key: &'static [&'static str; 1]| step.require("config")?.fields(key)?.require(key[0]);
     Some(match step.require("kind")?.choice(&kinds)? {
         "schedule-fire" => {
@@ -112,6 +112,19 @@ fn kind(step: &Fields, catalog: Option<&Catalog>) -> Option<StepKind> {
         }
         "notify-test" => StepKind::NotifyTest { route_id: route(&only(&["route_id"])?, catalog)? },
         "wait" => StepKind::Wait { seconds: only(&["seconds"])?.integer(1..=limits::WAIT_SECONDS)? },
+        "task" => {
+            let node = step.require("config")?;
+            if node.value.to_string().len() > limits::CONFIG_BYTES {
+                return node.report(
+                    Problem::OverLimit,
+                    format!("the config is larger than {} bytes", limits::CONFIG_BYTES),
+                    "pass it as the run's input",
+                );
+            }
+            let config = node.fields(&["task_id", "input"])?;
+            let input = config.get("input").map(|input| input.value.clone());
+            StepKind::Task { task_id: config.require("task_id")?.name(limits::NAME_CHARS)?.into(), input }
+        }
         _ => {
             let reason = step.get("config").and_then(|config| config.fields(&["reason"])?.get("reason"));
             let reason = reason.and_then(|node| node.text(limits::NAME_CHARS));

@@ -128,6 +128,7 @@ impl Run {
                 let call =
                     self.calls.get_mut(id).filter(|call| matches!(call.phase, Phase::InFlight { .. }))?;
                 call.doubted |= matches!(result, CallResult::Unknown | CallResult::UnderWay);
+                self.may_have_acted |= !matches!(result, CallResult::Failed | CallResult::NotSent);
                 call.is_under_way |= *result == CallResult::UnderWay;
                 call.failures = match (result, status) {
                     (CallResult::UnderWay, _) => 0,

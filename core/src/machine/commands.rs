@@ -42,6 +42,8 @@ pub enum Warrant<'a> {
     Granted(&'a Approval),
     /// The run is queued until this approval is decided.
     Awaited(ApprovalId),
+    /// The approval of the graph's run that it is a step of.
+    Inherited(&'a Run),
     NotNeeded,
 }
 
@@ -58,14 +60,16 @@ impl Run {
         let (approval_ref, granted) = match warrant {
             Warrant::Granted(approval) => (Some(approval.id), Some(approval)),
             Warrant::Awaited(approval) => (Some(approval), None),
+            Warrant::Inherited(parent) => (parent.origin.approval_ref, None),
             Warrant::NotNeeded => (None, None),
         };
-        assert_eq!(approval_ref.is_some(), plan.needs_approval(), "whatever can act needs an approval");
+        assert!(approval_ref.is_some() || !plan.needs_approval(), "whatever can act needs an approval");
         let origin = Arc::new(Origin {
             id,
             plan_hash: plan.plan_hash,
             approval_ref,
             actor: actor.clone(),
+            parent: if let Warrant::Inherited(parent) = warrant { Some(parent.id()) } else { None },
             requested_by: granted
                 .map(|approval| approval.terms.requested_by.clone())
                 .filter(|asker| asker != actor),
@@ -96,11 +100,23 @@ impl Run {
         }
         let mut turn = Turn::new(self.clone(), stamp);
         turn.effects.extend(self.awaited_approvals().into_iter().map(Effect::WithdrawApproval));
-        let unfinished =
-            self.graph_steps().filter(|(_, state)| !state.status.has_ended()).map(|(step, _)| &step.r#ref);
-        for step in unfinished {
-            if self.calls.get(step).is_none_or(|call| matches!(call.phase, Phase::Backoff { .. })) {
-                turn.give_up(step, StepStatus::Skipped, "the run was cancelled".into());
+        for (step, state) in self.graph_steps().filter(|(_, state)| !state.status.has_ended()) {
+            let why = "the run was cancelled".to_owned();
+            match self.calls.get(&step.r#ref).map(|call| call.phase) {
+                None => {
+                    let dispatch_ref = state.dispatch_ref.clone();
+                    turn.set_step(
+                        &step.r#ref,
+                        StepState {
+                            status: StepStatus::Skipped,
+                            detail: Some(why),
+                            dispatch_ref,
+                            ..StepState::default()
+                        },
+                    );
+                }
+                Some(Phase::Backoff { .. }) => turn.give_up(&step.r#ref, StepStatus::Skipped, why),
+                Some(_) => {}
             }
         }
         let gate_status = (self.status == RunStatus::Queued).then_some(crate::ledger::GateStatus::Rejected);
@@ -201,8 +217,13 @@ impl Run {
         // A gate was passed for the targets of that time, so it is asked again if one behind it has changed.
         let mut before_a_change = BTreeSet::new();
         for (step, state) in self.graph_steps().collect::<Vec<_>>().into_iter().rev() {
-            let has_changed =
-                step.kind.target().is_some_and(|target| self.plan.target(&target) != fresh.target(&target));
+            let has_changed = match step.kind {
+                StepKind::Task { .. } => self.plan.definition_hash != fresh.definition_hash,
+                _ => step
+                    .kind
+                    .target()
+                    .is_some_and(|target| self.plan.target(&target) != fresh.target(&target)),
+            };
             if has_changed && !has_acted(state) || before_a_change.contains(&step.r#ref) {
                 before_a_change.extend(&step.depends_on);
             }

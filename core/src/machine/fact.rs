@@ -95,6 +95,8 @@ pub struct Origin {
     pub actor: Actor,
     /// Who asked for its approval, if that was someone else. They may not decide its gates.
     pub requested_by: Option<Actor>,
+    /// The graph's run of which this is a `task` step.
+    pub parent: Option<RunId>,
     /// Whether `actor` was one of the plan's approvers, and so may decide its gates too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub actor_approved: bool,

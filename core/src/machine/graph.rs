@@ -61,6 +61,7 @@ impl Turn {
                     .and_then(|mut envelopes| envelopes.remove(event))
                     .expect("a delivery holds its events")
             }),
+            StepKind::Task { .. } => self.advance_embedded(position, step, state, world),
             StepKind::EventingEmit { label } => {
                 let event = stamp.id.derive("event", position);
                 self.effects.push(Effect::Publish(event, Notice::signal(&plan.subject.id, run, name, label)));

@@ -6,6 +6,7 @@
 mod apply;
 mod calls;
 mod commands;
+mod embedded;
 mod fact;
 mod graph;
 mod outcomes;

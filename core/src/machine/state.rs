@@ -19,6 +19,8 @@ pub struct Run {
     pub(super) flow: Flow,
     /// Calls that may still be sent, or heard from.
     pub(super) calls: BTreeMap<String, Call>,
+    /// Whether some call is not known to have failed.
+    pub(super) may_have_acted: bool,
     pub(super) output: Option<Json>,
     pub(super) detail: Option<String>,
     pub(super) gate_status: Option<GateStatus>,
@@ -91,6 +93,7 @@ impl Run {
             paused_by: None,
             flow,
             calls: BTreeMap::new(),
+            may_have_acted: false,
             output: None,
             detail: None,
             gate_status: None,

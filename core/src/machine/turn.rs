@@ -22,6 +22,8 @@ pub struct World<'a> {
     /// An approval that could not be read is absent, and whatever waits for it keeps waiting.
     pub approvals: &'a BTreeMap<ApprovalId, Approval>,
     pub meters: &'a Meters,
+    /// Those of the run's relatives that have ended.
+    pub ended_relatives: &'a BTreeMap<crate::RunId, Run>,
     pub platform: crate::estate::Platform,
     /// No call starts that could outlast this. The run is left due, for another worker.
     pub calls_end_by: Timestamp,
@@ -33,6 +35,7 @@ pub enum Effect {
     /// Only once the commit is durable, and only by the worker that made it.
     Send(Dispatch),
     OpenApproval(ApprovalId, Box<Terms>),
+    StartTask(crate::RunId, Box<crate::plan::Plan>),
     SpendApproval(ApprovalId),
     WithdrawApproval(ApprovalId),
     Publish(uuid::Uuid, Notice),
@@ -47,7 +50,7 @@ pub enum Effect {
 
 impl Effect {
     pub(super) fn writes_new_streams(&self) -> bool {
-        matches!(self, Self::OpenApproval(..) | Self::Raise(_) | Self::Charge { .. })
+        matches!(self, Self::OpenApproval(..) | Self::StartTask(..) | Self::Raise(_) | Self::Charge { .. })
     }
 }
 
@@ -78,6 +81,9 @@ impl Run {
         let mut turn = Turn::new(self.clone(), stamp);
         reports.iter().for_each(|report| turn.take_report(report));
         turn.doubt_overdue_calls();
+        if let Some(parent) = self.origin.parent.filter(|parent| world.ended_relatives.contains_key(parent)) {
+            turn.abort(RunStatus::Cancelled, format!("run {parent}, of which it is a step, has ended"), None);
+        }
         if !turn.run.status.has_ended() {
             match self.freezing_stop(world.catalog) {
                 Some(stop) => turn.held_by = Some(stop.id.clone()),

@@ -28,7 +28,9 @@ fn outline(plan: &Plan) -> Value {
     let targets = plan.targets.iter().map(|(reference, target)| (reference.to_string(), json!(target)));
     let rest =
         [("input".into(), plan.input.parse().unwrap_or_default()), ("retry".into(), json!(plan.retry))];
-    steps.chain(targets).chain(rest).collect()
+    let digest = |task| json!(crate::Hash::of(crate::Json::of(task).text().as_bytes()));
+    let tasks = plan.tasks.iter().map(|(id, task)| (format!("task {id}"), digest(task)));
+    steps.chain(targets).chain(tasks).chain(rest).collect()
 }
 
 fn compare(

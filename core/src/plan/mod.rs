@@ -80,13 +80,26 @@ impl Body {
         Self::Graph(graph::order(steps))
     }
 
-    pub fn targets(&self) -> BTreeSet<TargetRef> {
+    pub fn task_ids(&self) -> impl Iterator<Item = &String> {
+        let steps = if let Self::Graph(steps) = self { &steps[..] } else { &[] };
+        steps.iter().filter_map(|step| {
+            if let StepKind::Task { task_id, .. } = &step.kind { Some(task_id) } else { None }
+        })
+    }
+
+    pub fn targets(&self, tasks: &Embedded) -> BTreeSet<TargetRef> {
         match self {
-            Self::Graph(steps) => steps.iter().filter_map(|step| step.kind.target()).collect(),
+            Self::Graph(steps) => {
+                let embedded = tasks.values().flat_map(|(_, program)| program.targets());
+                steps.iter().filter_map(|step| step.kind.target()).chain(embedded).collect()
+            }
             Self::Task(program) => program.targets(),
         }
     }
 }
+
+/// The tasks that a graph's steps run, by id, each with its name. One that does not exist is left out.
+pub type Embedded = BTreeMap<String, (String, Program)>;
 
 /// What a retry takes over from the run that failed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -104,6 +117,8 @@ pub struct Plan {
     pub body: Body,
     /// Null where the schedule or route does not exist.
     pub targets: BTreeMap<TargetRef, Option<Target>>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tasks: Embedded,
     pub input: Json,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry: Option<Retry>,
@@ -114,27 +129,48 @@ pub struct Plan {
 impl Plan {
     /// A plan with the input `{}`.
     pub fn new(tenant: &Tenant, subject: Subject, body: Body, catalog: &Catalog, files: &Files) -> Self {
+        Self::embedding(tenant, subject, body, Embedded::new(), catalog, files)
+    }
+
+    pub fn embedding(
+        tenant: &Tenant,
+        subject: Subject,
+        body: Body,
+        tasks: Embedded,
+        catalog: &Catalog,
+        files: &Files,
+    ) -> Self {
         let resolve = |reference: TargetRef| {
             let target = reference.resolve(catalog, files);
             (reference, target)
         };
-        let targets: BTreeMap<_, _> = body.targets().into_iter().map(resolve).collect();
-        let definition_hash = Hasher::new("countersign/definition/1")
+        let targets: BTreeMap<_, _> = body.targets(&tasks).into_iter().map(resolve).collect();
+        let definition = Hasher::new("countersign/definition/1")
             .field(tenant.as_str())
             .field(subject.kind.name())
             .field(&subject.name)
             .field(Json::of(&body).text())
-            .field(Json::of(&targets).text())
-            .finish();
+            .field(Json::of(&targets).text());
+        let definition_hash =
+            tasks.values().fold(definition, |hasher, task| hasher.field(Json::of(task).text())).finish();
         let input = Json::empty_object();
-        Self { subject, body, targets, input, retry: None, definition_hash, plan_hash: Hash::default() }
-            .hashed()
+        Self {
+            subject,
+            body,
+            targets,
+            tasks,
+            input,
+            retry: None,
+            definition_hash,
+            plan_hash: Hash::default(),
+        }
+        .hashed()
     }
 
     /// A graph cannot observe the order of keys, so they are sorted, and sent sorted.
     pub fn with_input(self, input: Option<&Value>) -> Self {
         let Some(input) = input.filter(|input| !input.is_null()) else { return self };
-        if let Body::Task(_) = self.body {
+        if self.program().is_some() || !self.tasks.is_empty() {
             return self.with_exact_input(Json::of(input));
         }
         let mut sorted = input.clone();
@@ -165,6 +201,35 @@ impl Plan {
             Body::Graph(steps) => steps,
             Body::Task(_) => &[],
         }
+    }
+
+    /// The plan of a `task` step, cut from this one. Its hashes stay those that were approved.
+    pub fn of_embedded(&self, step: &Step) -> Result<Self> {
+        let StepKind::Task { task_id, input } = &step.kind else { unreachable!("only task steps come here") };
+        let (name, program) = self.tasks.get(task_id).ok_or_else(|| Error::not_found("task", task_id))?;
+        let reached = program.targets();
+        Ok(Self {
+            subject: Subject::new(SubjectKind::Task, task_id, name),
+            body: Body::Task(program.clone()),
+            targets: self
+                .targets
+                .iter()
+                .filter(|(target, _)| reached.contains(target))
+                .map(|(key, pin)| (key.clone(), pin.clone()))
+                .collect(),
+            tasks: Embedded::new(),
+            input: input.as_ref().map_or_else(|| self.input.clone(), Json::of),
+            retry: None,
+            ..*self
+        })
+    }
+
+    /// Refuses a graph whose `task` step names no task.
+    pub fn check_tasks(&self) -> Result<()> {
+        let mut steps = self.steps().iter().filter(|step| matches!(step.kind, StepKind::Task { .. }));
+        steps.try_for_each(|step| {
+            self.of_embedded(step).map(drop).map_err(|error| blame(step, Error::invalid(error.message)))
+        })
     }
 
     pub fn program(&self) -> Option<&Program> {
@@ -198,13 +263,14 @@ impl Plan {
             return schema.check(&self.input.parse()?).map_err(refuse);
         }
         for step in self.steps().iter().filter(|step| !self.is_kept(&step.r#ref)) {
-            if let Some(Err(why)) =
-                self.input_schema_of(step).map(|schema| Ok(schema.check(&self.input.parse()?))).transpose()?
-            {
-                let error = refuse(why);
-                let message = format!("step {}: {error}", step.r#ref);
-                return Err(Error { message, step_ref: Some(step.r#ref.clone()), ..error });
-            }
+            let checked = match (&step.kind, self.input_schema_of(step)) {
+                (StepKind::Task { .. }, _) => {
+                    self.of_embedded(step).map_or(Ok(()), |plan| plan.check_input())
+                }
+                (_, Some(schema)) => schema.check(&self.input.parse()?).map_err(refuse),
+                (_, None) => Ok(()),
+            };
+            checked.map_err(|error| blame(step, error))?;
         }
         Ok(())
     }
@@ -231,6 +297,10 @@ impl Plan {
             }
         })
     }
+}
+
+fn blame(step: &Step, error: Error) -> Error {
+    Error { message: format!("step {}: {error}", step.r#ref), step_ref: Some(step.r#ref.clone()), ..error }
 }
 
 #[cfg(test)]

@@ -72,7 +72,8 @@ impl Plan {
                 None => warning = Some(error.message),
             }
         }
-        let is_taken = matches!(self.body, Body::Task(_))
+        let is_taken = self.program().is_some()
+            || !self.tasks.is_empty()
             || self.steps().iter().any(|step| self.input_schema_of(step).is_some());
         if !is_taken && self.input != Json::empty_object() {
             warning = Some("no action of this plan has an `input_schema`, so none is given the input".into());
@@ -99,6 +100,7 @@ impl Plan {
     fn preview_graph_step(&self, step: &Step, catalog: &Catalog) -> PreviewStep {
         let target = step.kind.target();
         let reach = target.as_ref().map(|target| self.describe(target)).unwrap_or_default();
+        let mut warning = target.and_then(|target| self.warning(&target, catalog));
         let (mut action, requires): (String, &[&str]) = match &step.kind {
             StepKind::ScheduleFire { .. } if self.input_schema_of(step).is_some() => {
                 (format!("fire {reach}, given the input"), CALL_GUARDS)
@@ -106,6 +108,13 @@ impl Plan {
             StepKind::ScheduleFire { .. } => (format!("fire {reach}"), CALL_GUARDS),
             StepKind::NotifyTest { .. } => {
                 (format!("send a test through {reach}"), &["notify_actuator_wired"])
+            }
+            StepKind::Task { task_id, .. } => {
+                let (text, problem) = self
+                    .preview_embedded(step, catalog)
+                    .unwrap_or_else(|error| (task_id.clone(), Some(error.message)));
+                warning = problem;
+                (format!("run task {text}"), CALL_GUARDS)
             }
             StepKind::Deliver { event_type, .. } => (format!("deliver {event_type} to {reach}"), &[]),
             StepKind::EventingEmit { label } => (format!("emit workflow.signal \"{label}\""), &[]),
@@ -126,8 +135,24 @@ impl Plan {
             action,
             requires: owned(requires),
             depends_on: step.depends_on.clone(),
-            warning: target.filter(|_| !is_kept).and_then(|target| self.warning(&target, catalog)),
+            warning: warning.filter(|_| !is_kept),
         }
+    }
+
+    /// The task's name, input and steps, and its first warning.
+    fn preview_embedded(&self, step: &Step, catalog: &Catalog) -> crate::Result<(String, Option<String>)> {
+        let preview = self.of_embedded(step)?.preview(catalog);
+        let steps: Vec<String> =
+            preview.steps.iter().map(|step| format!("{}: {}", step.r#ref, step.action)).collect();
+        let input = if let StepKind::Task { input: Some(input), .. } = &step.kind {
+            input.to_string()
+        } else {
+            "the input".into()
+        };
+        Ok((
+            format!("{} on {input} ({})", preview.subject.name, steps.join("; ")),
+            preview.steps.into_iter().find_map(|step| step.warning),
+        ))
     }
 
     fn preview_task_step(

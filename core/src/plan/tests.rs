@@ -115,7 +115,7 @@ fn hashes_are_pinned() {
     let pinned = [
         "f1bd09f788b42d346aeafad05bc80344397b37c9164d99f3440350bffb8287fb",
         "cc08883a69edd178d0e00654162018c30999af13e72e9e5981dba83c3c5e752f",
-        "794fbbf8e3790cbdb372afe4d337c03d8ac621fe291e897e9edcebb28eb152cb",
+        "686d3ec26717d91f2a6d6a5b113bc86a6f122a4697874fd01ba52fd2130b7f61",
     ];
     assert_eq!(hashes, pinned);
 }

@@ -91,7 +91,7 @@ impl Agent {
 
     pub(super) fn view_with_tools(&self) -> Value {
         let mut view = self.view();
-        view["tools"] = self.tools.clone().into();
+        view["tools"] = self.tools.iter().filter_map(Tool::of_agent).map(|(_, tool)| tool.written).collect();
         view
     }
 

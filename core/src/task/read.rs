@@ -105,7 +105,12 @@ fn draft(root: &Node, agent: Option<&Agent>) -> Option<TaskDraft> {
         "inherit_tools": inherits,
     });
     let uses = |name| compiler.names.contains(name);
-    let task = uses("task").then(|| Json::of(&document));
+    // These records go into the plan, so they hold the tools without their credentials.
+    let task = uses("task").then(|| {
+        let mut record = document.clone();
+        record["tools"] = compiler.tools.values().map(|tool| tool.written.clone()).collect();
+        Json::of(&record)
+    });
     let agent = agent
         .filter(|_| uses("agent") || uses("agent_tools"))
         .map(|agent| Json::of(&agent.view_with_tools()));

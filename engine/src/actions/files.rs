@@ -1,16 +1,22 @@
 //! Digests of the files that commands pin. They are read afresh for every plan and every call.
 
 use countersign_core::catalog::Catalog;
-use countersign_core::plan::{Body, Files, Plan, Subject, TargetRef};
+use countersign_core::plan::{Body, Embedded, Files, Plan, Subject, TargetRef};
 use countersign_core::{Hash, Tenant};
 use sha2::{Digest, Sha256};
 use std::io::BufRead;
 use std::path::{Path, PathBuf};
 
 /// Plans a definition against the targets as they are now.
-pub(crate) async fn plan(tenant: &Tenant, subject: Subject, body: Body, catalog: &Catalog) -> Plan {
-    let files = of_targets(body.targets().iter(), catalog).await;
-    Plan::new(tenant, subject, body, catalog, &files)
+pub(crate) async fn plan(
+    tenant: &Tenant,
+    subject: Subject,
+    body: Body,
+    tasks: Embedded,
+    catalog: &Catalog,
+) -> Plan {
+    let files = of_targets(body.targets(&tasks).iter(), catalog).await;
+    Plan::embedding(tenant, subject, body, tasks, catalog, &files)
 }
 
 pub(crate) fn of_targets<'a>(

@@ -21,7 +21,6 @@ use crate::engine::{Snapshot, TenantCache};
 use crate::streams::Loaded;
 use countersign_core::access::Caller;
 use countersign_core::ledger::Fold;
-use countersign_core::plan::{Body, Plan, Subject};
 use countersign_core::{Result, Tenant};
 use std::sync::Arc;
 
@@ -62,9 +61,5 @@ impl Context {
 
     async fn get<S: Fold>(&self, id: impl std::fmt::Display) -> Result<S> {
         self.load(id).await?.into_state()
-    }
-
-    async fn plan(&self, subject: Subject, body: Body) -> Plan {
-        crate::actions::files::plan(self.tenant(), subject, body, &self.catalog()).await
     }
 }

@@ -142,7 +142,11 @@ impl Context {
                 let workflow = self.guard_workflow(tx, id).await?;
                 let (subject, body) = super::workflows::definition(&workflow);
                 let obstacle = workflow.check_runnable().and(workflow.check_version(request.version)).err();
-                Ok(Prepared { plan: tx.plan(subject, body).await.with_input(input), obstacle, earlier: None })
+                Ok(Prepared {
+                    plan: self.plan_graph(subject, body).await?.with_input(input),
+                    obstacle,
+                    earlier: None,
+                })
             }
             Startable::Schedule(id) => {
                 let schedule = tx.catalog.get::<Schedule>(id)?;
@@ -167,7 +171,7 @@ impl Context {
                 if input.is_some() {
                     return Err(Error::invalid("a retry keeps its run's input; leave out `input`"));
                 }
-                let fresh = tx.plan(subject.clone(), earlier.plan.body.clone()).await;
+                let fresh = self.plan_graph(subject.clone(), earlier.plan.body.clone()).await?;
                 let claim = tx.load::<Claim>(claim::key("retry", &[&id.to_string()])).await?;
                 let retried = claim.state.as_ref().map(|claim| {
                     Error::conflict(format!("run {id} was already retried as run {}", claim.holder))

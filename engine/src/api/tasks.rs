@@ -5,15 +5,18 @@ use super::Context;
 use super::agents::{Fields, chosen_id};
 use super::listing::{Direction, Items, Window};
 use super::runs::Wait;
-use crate::tx::transact;
+use crate::actions::files;
+use crate::tx::{Tx, transact};
 use countersign_core::access::Tier;
 use countersign_core::approval::Asker;
+use countersign_core::catalog::Quota;
 use countersign_core::ledger::{Change, Index, Op, OpStatus, Row};
 use countersign_core::machine::{Execution, Run, Warrant};
-use countersign_core::plan::{Body, Plan, Subject, SubjectKind};
+use countersign_core::plan::{Body, Embedded, Plan, Subject, SubjectKind};
 use countersign_core::source::Document;
+use countersign_core::spend::{Meter, Period};
 use countersign_core::task::{Program, Task, TaskDraft};
-use countersign_core::{ApprovalId, Error, Hash, Json, Result, RunId};
+use countersign_core::{ApprovalId, Code, Error, Hash, Json, Result, RunId};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -98,7 +101,11 @@ impl Context {
                 .await
                 .with_input(request.input.as_ref());
             let (catalog, now) = (tx.catalog.clone(), tx.stamp.at);
-            match self.admit(&plan, request) {
+            let admitted = match self.admit(&plan, request) {
+                Ok(()) => self.count_execution(&mut tx).await?,
+                refused => refused,
+            };
+            match admitted {
                 Err(error) => {
                     let row = Row::new(tx.stamp, actor, subject.pair(), Op::RunRequest, OpStatus::Blocked);
                     tx.note(&Row {
@@ -134,6 +141,52 @@ impl Context {
             }
         })?;
         self.as_execution(&self.await_run(run, wait).await?)
+    }
+
+    pub fn quota(&self) -> Quota {
+        self.catalog().quota()
+    }
+
+    pub async fn set_quota(&self, quota: Quota) -> Result<Quota> {
+        self.caller.require(Tier::Owner)?;
+        Ok(transact!(self, |tx| self.store_item(&mut tx, "current", quota)?))
+    }
+
+    /// Counts in the commit that creates the run, and only under a quota. The inner error is the refusal.
+    async fn count_execution(&self, tx: &mut Tx<'_>) -> Result<Result<()>> {
+        let Some(limit) = tx.catalog.quota().executions_per_day else { return Ok(Ok(())) };
+        let stored = tx.load::<Meter>("executions").await?;
+        let mut meter = stored.state.clone().unwrap_or_default();
+        if meter.spent(Period::Daily, tx.stamp.at) >= limit {
+            return Ok(Err(Error::new(
+                Code::Throttled,
+                format!("the quota of {limit} executions a day is used up until midnight UTC"),
+            )));
+        }
+        meter.add(tx.stamp.at, 1);
+        tx.keep(&stored, &meter);
+        Ok(Ok(()))
+    }
+
+    /// Plans a graph, with the tasks that its steps run as they are now.
+    pub(super) async fn plan_graph(&self, subject: Subject, body: Body) -> Result<Plan> {
+        let tasks = self.embedded(&body).await?;
+        Ok(files::plan(self.tenant(), subject, body, tasks, &self.catalog()).await)
+    }
+
+    pub(super) async fn embedded(&self, body: &Body) -> Result<Embedded> {
+        let mut tasks = Embedded::new();
+        for id in body.task_ids().collect::<Vec<_>>() {
+            let load = async {
+                let task = self.task(id).await?;
+                Ok((task.name.clone(), self.program(&task).await?))
+            };
+            match load.await {
+                Err(Error { code: Code::NotFound, .. }) => {}
+                task => drop(tasks.insert(id.clone(), task?)),
+            }
+        }
+        Ok(tasks)
     }
 
     fn admit(&self, plan: &Plan, request: &ExecutionRequest) -> Result<()> {

@@ -73,7 +73,7 @@ impl Context {
             if tx.catalog.workflows.contains_key(&draft.name) {
                 return Err(Error::conflict(format!("a workflow named `{}` already exists", draft.name)));
             }
-            let workflow = self.hashed(Workflow::new(draft, &self.caller.actor, tx.stamp)).await;
+            let workflow = self.hashed(Workflow::new(draft, &self.caller.actor, tx.stamp), true).await?;
             self.store_item(&mut tx, &workflow.name, WorkflowName(workflow.id.clone()))?;
             tx.save(&tx.blank(&workflow.id), &workflow, Change::Create, &self.caller.actor);
             workflow
@@ -134,23 +134,30 @@ impl Context {
         self.caller.require(Tier::Write)?;
         Ok(transact!(self, |tx| {
             let current = tx.load::<Workflow>(id).await?;
-            let next = self.hashed(edit(&mut tx, current.get()?)?).await;
+            let next = edit(&mut tx, current.get()?)?;
+            let is_edited = next.steps != current.get()?.steps;
+            let next = self.hashed(next, is_edited).await?;
             tx.save(&current, &next, change, &self.caller.actor);
             next
         }))
     }
 
-    async fn plan_workflow(&self, workflow: &Workflow) -> Plan {
+    async fn plan_workflow(&self, workflow: &Workflow) -> Result<Plan> {
         let (subject, body) = definition(workflow);
-        self.plan(subject, body).await
+        self.plan_graph(subject, body).await
     }
 
-    async fn hashed(&self, workflow: Workflow) -> Workflow {
-        Workflow { plan_hash: self.plan_workflow(&workflow).await.plan_hash, ..workflow }
+    /// With `is_edited`, its steps are new, and the tasks that they name must exist.
+    async fn hashed(&self, workflow: Workflow, is_edited: bool) -> Result<Workflow> {
+        let plan = self.plan_workflow(&workflow).await?;
+        if is_edited {
+            plan.check_tasks()?;
+        }
+        Ok(Workflow { plan_hash: plan.plan_hash, ..workflow })
     }
 
     pub async fn workflow(&self, id: &str) -> Result<Workflow> {
-        Ok(self.hashed(self.get(id).await?).await)
+        self.hashed(self.get(id).await?, false).await
     }
 
     pub async fn workflows(&self, filter: &WorkflowFilter, paging: &Paging) -> Result<Page<Workflow>> {
@@ -206,7 +213,7 @@ impl Context {
 
     pub async fn dry_run(&self, id: &str, request: &DryRun) -> Result<Preview> {
         let workflow: Workflow = self.get(id).await?;
-        let plan = self.plan_workflow(&workflow).await.with_input(request.input.as_ref());
+        let plan = self.plan_workflow(&workflow).await?.with_input(request.input.as_ref());
         Ok(Preview { enabled: workflow.enabled, ..plan.preview(&self.catalog()) })
     }
 
@@ -214,17 +221,20 @@ impl Context {
     pub async fn plan_definition(&self, request: &PlanRequest) -> Result<Preview> {
         let document = Document::json(Json::of(&request.definition).text())?;
         let (plan, enabled) =
-            plan_document(self.tenant(), &document, request.input.as_ref(), &self.catalog()).await?;
+            plan_document(self.tenant(), &document, request.input.as_ref(), &self.catalog(), Some(self))
+                .await?;
         Ok(Preview { enabled, ..plan.preview(&self.catalog()) })
     }
 }
 
-/// Plans a graph or a task against a catalog, with no store. Also says whether it is enabled.
+/// Plans a graph or a task against a catalog. A store is needed only to find the tasks of `task` steps.
+/// Also says whether it is enabled.
 pub async fn plan_document(
     tenant: &Tenant,
     document: &Document,
     input: Option<&Value>,
     catalog: &Catalog,
+    store: Option<&Context>,
 ) -> Result<(Plan, bool)> {
     let (subject, body, enabled) = if TaskDraft::is_task(document) {
         let draft = TaskDraft::read(document)?;
@@ -233,6 +243,10 @@ pub async fn plan_document(
         let draft = Draft::read(document, None)?;
         (Subject::new(SubjectKind::Workflow, "", &draft.name), Body::graph(&draft.steps), draft.enabled)
     };
-    let plan = crate::actions::files::plan(tenant, subject, body, catalog).await.with_input(input);
+    let tasks = match store {
+        Some(context) => context.embedded(&body).await?,
+        None => Default::default(),
+    };
+    let plan = crate::actions::files::plan(tenant, subject, body, tasks, catalog).await.with_input(input);
     Ok((plan, enabled))
 }

@@ -3,15 +3,31 @@
 use super::Tx;
 use crate::streams::Loaded;
 use countersign_core::approval::{self, Approval, Terms};
+use countersign_core::claim::{self, Claim};
 use countersign_core::ledger::{Cause, Entry, Kind};
-use countersign_core::machine::{Decision, Dispatch, Effect, Run};
+use countersign_core::machine::{Decision, Dispatch, Effect, Run, Warrant};
 use countersign_core::notice::{EventType, Notice};
 use countersign_core::plan::Plan;
 use countersign_core::spend::{Meter, MeterKey, Meters};
-use countersign_core::{ApprovalId, Result, Timestamp};
+use countersign_core::{ApprovalId, Result, RunId, Timestamp};
 use std::collections::BTreeMap;
 
+/// A run with relatives claims this key as it ends. Unlike its own stream, the claim stays still until then.
+fn end_of(run: RunId) -> countersign_core::Hash {
+    claim::key("ended", &[&run.to_string()])
+}
+
 impl Tx<'_> {
+    /// A relative that has ended. If it has not, the commit fails should it end first.
+    pub async fn guard_relative(&mut self, id: RunId) -> Result<Option<Run>> {
+        let ending = self.load::<Claim>(end_of(id)).await?;
+        if ending.state.is_some() {
+            return self.load(id).await?.into_state().map(Some);
+        }
+        self.check(&ending);
+        Ok(None)
+    }
+
     /// Reads an approval as a guard: the commit fails if it changes first.
     pub async fn guard_approval(&mut self, id: ApprovalId) -> Result<Loaded<Approval>> {
         if !self.approvals.contains_key(&id) {
@@ -83,6 +99,19 @@ impl Tx<'_> {
             match effect {
                 Effect::Send(dispatch) => calls.push(dispatch),
                 Effect::OpenApproval(id, terms) => drop(self.open_approval(id, *terms, None)?),
+                Effect::StartTask(id, plan) => {
+                    let parent = after.get()?;
+                    let Decision { run, entries, .. } = Run::create(
+                        self.stamp,
+                        id,
+                        &parent.origin.actor,
+                        *plan,
+                        Warrant::Inherited(parent),
+                        None,
+                    );
+                    let child = self.append_folded(&self.blank(id), &entries, run, None);
+                    self.wake(child.stream(), self.stamp.at);
+                }
                 Effect::SpendApproval(id) => {
                     let approval = self.guard_approval(id).await?;
                     self.append(&approval, &[Entry::bare(approval::Fact::Spent { run: after.get()?.id() })])?;
@@ -101,6 +130,18 @@ impl Tx<'_> {
                         .for_each(|key| charges.entry(key).or_default().push((at, micro_usd)));
                 }
             }
+        }
+        let relatives = before
+            .state
+            .as_ref()
+            .filter(|_| after.get().is_ok_and(|run| run.status.has_ended()))
+            .map(Run::relatives);
+        if let Some(relatives) = relatives.filter(|relatives| !relatives.is_empty()) {
+            let id = after.get()?.id();
+            self.keep(&self.blank(end_of(id)), &Claim { holder: id.0, since: self.stamp.at });
+            relatives
+                .into_iter()
+                .for_each(|run| self.wake(&self.tenant.stream(Kind::Run, run), self.stamp.at));
         }
         if !charges.is_empty() {
             Box::pin(self.charge(charges)).await?;

@@ -86,7 +86,7 @@ impl Tx<'_> {
     }
 
     pub async fn plan(&self, subject: Subject, body: Body) -> Plan {
-        crate::actions::files::plan(&self.tenant.name, subject, body, &self.catalog).await
+        crate::actions::files::plan(&self.tenant.name, subject, body, Default::default(), &self.catalog).await
     }
 
     /// Writes a run that can start at once, and wakes the worker for it.

@@ -167,6 +167,10 @@ impl Driver<'_> {
                 }
             }
         }
+        let mut ended_relatives = BTreeMap::new();
+        for id in run.relatives() {
+            ended_relatives.extend(Box::pin(tx.guard_relative(id)).await?.map(|relative| (id, relative)));
+        }
         let is_ours = |(call, attempt): &(&str, u32)| {
             self.sent.iter().any(|sent| sent.0 == *call && sent.1 == *attempt)
         };
@@ -192,6 +196,7 @@ impl Driver<'_> {
             files: &files,
             approvals: &approvals,
             meters: &meters,
+            ended_relatives: &ended_relatives,
             platform,
             calls_end_by,
         };

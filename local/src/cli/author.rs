@@ -54,13 +54,13 @@ pub fn check(paths: &[PathBuf], estate: Option<PathBuf>, out: Output) -> Exit {
     if ok { Exit::Success } else { Exit::WrongCall }
 }
 
+pub async fn local_store(global: &Global) -> Result<Option<countersign_engine::Context>> {
+    if global.data_dir().exists() { Client::connect(global, true).await?.terminal().await } else { Ok(None) }
+}
+
 /// A local store's catalog as it would be under this estate. Nothing is created or written.
 pub async fn local_catalog(global: &Global, estate: Option<&Estate>, others: Others) -> Result<Catalog> {
-    let stored = match global.data_dir().exists() {
-        true => Client::connect(global, true).await?.terminal().await?.map(|context| context.catalog_copy()),
-        false => None,
-    };
-    let stored = stored.unwrap_or_default();
+    let stored = local_store(global).await?.map(|context| context.catalog_copy()).unwrap_or_default();
     Ok(estate
         .map(|estate| estate.applied_to(&stored, others).laid_over(&stored))
         .transpose()?
@@ -86,7 +86,14 @@ pub async fn plan(definition: &Definition, global: &Global, out: Output) -> Resu
                 local_catalog(global, estate.as_ref(), Others::Keep).await?,
                 global.tenant.clone().unwrap_or_default(),
             );
-            let (plan, enabled) = plan_document(&tenant, &file.document, input.as_ref(), &catalog).await?;
+            let (plan, enabled) = plan_document(
+                &tenant,
+                &file.document,
+                input.as_ref(),
+                &catalog,
+                local_store(global).await?.as_ref(),
+            )
+            .await?;
             Preview { enabled, ..plan.preview(&catalog) }
         }
     };

@@ -40,6 +40,7 @@ pub async fn run(args: &RunArgs, global: &Global, out: Output) -> Result<Exit> {
             &file.document,
             input.as_ref(),
             &catalog,
+            author::local_store(global).await?.as_ref(),
         )
         .await?;
         plan.check_input()?;

@@ -218,3 +218,61 @@ async fn a_long_history_is_paged_both_ways_without_gap_or_repeat() {
         rows[61]
     );
 }
+
+#[tokio::test]
+async fn progress_counts_a_call_that_succeeded_after_the_cancel() {
+    let w = World::new().await;
+    w.target.script("deploy", [answer(200), answer(200).held()]);
+    let execution = execute(&w.editor, foreach_task(), json!({"items": [1, 2, 3]})).await;
+    approve(&w, &execution).await;
+    w.target.await_requests("deploy", 2).await;
+    w.editor.put(&execution, json!({"status": "cancelled"})).await.expect(200);
+    w.target.release();
+    let run = w.editor.read(&execution).await;
+    let run =
+        w.until(&run, "the result is in", |run: &Value| run["steps"][0]["progress"] == json!([2, 3])).await;
+    assert_eq!((&run["status"], w.sent("deploy")), (&json!("cancelled"), 2));
+}
+
+#[tokio::test]
+async fn a_quota_refuses_before_a_run_is_created() {
+    let w = World::new().await;
+    w.admin.put("/v1/m/quota", json!({"executions_per_day": 9})).await.expect(403);
+    w.owner.put("/v1/m/quota", json!({"executions_per_day": 3})).await.expect(200);
+    let executions =
+        under("/tasks", &w.editor.create("/tasks", task(json!([{"log": "hello"}]))).await, "executions");
+    let replies =
+        futures_util::future::join_all((0..6).map(|_| w.editor.post(&executions, json!({"input": {}}))))
+            .await;
+    assert_eq!(sorted(replies.iter().map(|reply| reply.status).collect()), [201, 201, 201, 429, 429, 429]);
+    assert_eq!(w.viewer.read(&executions).await["items"].as_array().unwrap().len(), 3);
+}
+
+#[tokio::test]
+async fn promise_02_a_task_step_runs_its_pinned_task_under_the_graphs_approval() {
+    let w = World::new().await;
+    let missing =
+        json!({"name": "missing", "steps": [step("each", "task", json!({"task_id": UNKNOWN_ID}), &[])]});
+    assert_eq!(w.editor.post(WORKFLOWS, missing).await.expect(400)["error"]["step_ref"], "each");
+    let config = json!({"task_id": w.editor.create("/tasks", foreach_task()).await["id"], "input": {"items": ["a", "b"]}});
+    let run = w.finish(&[step("each", "task", config, &[]), fire("build", &["each"])]).await;
+    assert_eq!((&run["status"], &run["output"]["each"][1]["id"]), (&json!("completed"), &json!("deploy-2")));
+    assert_eq!((w.sent("deploy"), w.sent("build"), w.viewer.items(APPROVALS).await.len()), (2, 1, 1));
+}
+
+#[tokio::test]
+async fn cancelling_a_graph_cancels_its_task_and_no_retry_repeats_it() {
+    let w = World::new().await;
+    let waiting =
+        w.editor.create("/tasks", task(json!([{"tool": "deploy"}, {"wait_for_input": {"info": {}}}]))).await;
+    let run = w.start(&[step("ask", "task", json!({"task_id": waiting["id"]}), &[])]).await;
+    let run = w.until(&run, "the task starts", |run: &Value| run.step("ask")["status"] == "executing").await;
+    let child = format!("/executions/{}", run.step("ask")["dispatch_ref"].as_str().unwrap());
+    assert_eq!(at_rest(&w.viewer, &child).await["status"], "awaiting_input");
+    w.admin.post(&under(RUNS, &run, "cancel"), NO_BODY).await.expect(200);
+    eventually("the task is cancelled", async || {
+        (at_rest(&w.viewer, &child).await["status"] == "cancelled").then_some(())
+    })
+    .await;
+    w.admin.post(&under(RUNS, &run, "retry"), NO_BODY).await.expect(409);
+}

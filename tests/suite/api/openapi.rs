@@ -36,9 +36,15 @@ async fn every_operation_needs_a_valid_token() {
     for token in [String::new(), nearly_right] {
         caller.token = token;
         for (template, operations) in document["paths"].as_object().unwrap() {
-            let path = template.replace("{id}", UNKNOWN_ID).replace("{run}", UNKNOWN_ID);
+            let path =
+                template.replace("{id}", UNKNOWN_ID).replace("{run}", UNKNOWN_ID).replace(['{', '}'], "");
             for method in operations.as_object().unwrap().keys() {
                 let reply = caller.send(&method.to_uppercase(), &path, "").await;
+                // Julep's SDK expects 403.
+                if !template.starts_with("/v1/") {
+                    assert_eq!(reply.status, 403, "{method} {template}");
+                    continue;
+                }
                 assert_eq!(reply.status, 401, "{method} {template}");
                 assert_eq!(reply.headers["www-authenticate"], "Bearer");
             }

@@ -10,13 +10,13 @@ async fn queue_three(w: &World) -> Value {
 async fn a_task_is_validated_and_served_under_both_prefixes() {
     let w = World::new().await;
     for flaw in [json!({"main": []}), json!({"main": [{"tol": "deploy"}]}), json!({"name": ""})] {
-        w.editor.post("/tasks", foreach_task().with(flaw)).await.expect(400);
+        w.editor.post("/tasks", foreach_task().with(flaw)).await.expect(422);
     }
     let task = w.editor.create("/api/tasks", foreach_task()).await;
-    task.has(foreach_task());
+    task["main"][0]["foreach"]["do"].has(json!({"kind_": "tool_call", "tool": "deploy"}));
     for collection in ["/tasks", "/api/tasks"] {
         assert_eq!(w.viewer.read(&member(collection, &task)).await, task);
-        assert_eq!(column(&w.viewer.items(collection).await, "id"), json!([task["id"]]));
+        assert_eq!(w.viewer.read(collection).await["items"], json!([task]));
     }
 }
 

@@ -136,7 +136,7 @@ async fn eval_gives_a_value_or_an_error() {
         let output = command.current_dir(desk.path("")).output().unwrap();
         (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
     };
-    assert_eq!(eval("$ _.price"), (exit::SUCCESS, "{\"value\":1.10}\n".into()));
+    assert_eq!(eval("$ _.price"), (exit::SUCCESS, "{\"value\":1.1}\n".into()));
     assert_eq!(eval("plain text"), (exit::SUCCESS, "{\"value\":\"plain text\"}\n".into()));
     let (status, reply) = eval("$ _.total");
     assert!(

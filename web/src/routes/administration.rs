@@ -28,6 +28,14 @@ pub(super) fn routes(api: &mut Api) {
             c.context.apply_estate(&Estate::read(&c.document, None)?, c.query.others).await
         },
     );
+    api.route("GET /quota", Read, 200, "Show the quota", |c: Call| async move { Ok(c.context.quota()) });
+    api.route(
+        "PUT /quota",
+        Owner,
+        200,
+        "Set the quota",
+        |c: Call<countersign_core::catalog::Quota>| async move { c.context.set_quota(c.body).await },
+    );
     api.route("GET /secrets", Owner, 200, "List the names of secrets", |c: Call| async move {
         c.context.secrets(&c.paging)
     });

@@ -158,6 +158,11 @@ impl Run {
             (_, _, Some(until), _) => blank(StepStatus::Waiting, Some(until)),
             _ => blank(if root.is_some() { StepStatus::Executing } else { StepStatus::Pending }, None),
         };
+        // An item whose call succeeded is done, even if a stop or a cancel has kept its branch from closing.
+        let is_answered = |frame: &super::Frame| {
+            frame.depth == 1 && task.calls.get(&frame.place()).is_some_and(|call| call.status.has_succeeded())
+        };
+        let answered = task.leaf_frames().filter(|(_, frame)| is_answered(frame)).count();
         let view = |(position, step): (usize, &crate::task::Step)| {
             let (name, depends_on) = place_of("main", position);
             let view = |state: &StepState| state.view(&name, step.kind_name, depends_on.clone());
@@ -169,7 +174,7 @@ impl Run {
                 std::cmp::Ordering::Greater => view(&StepState::default()),
                 std::cmp::Ordering::Equal => match root.map(|root| &root.doing) {
                     Some(Doing::Looping(it)) => StepView {
-                        progress: Some((it.started - it.running, it.items.len())),
+                        progress: Some((it.started - it.running + answered, it.items.len())),
                         ..view(&current)
                     },
                     _ => view(&current),

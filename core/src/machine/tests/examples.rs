@@ -28,12 +28,14 @@ fn pause_after(sim: &mut Sim, retry_after: Option<Millis>) -> u64 {
 
 #[test]
 fn each_transition_has_its_legal_successors() {
-    let all = [Init, FinishBranch, InitBranch, Step, Finish, Error, Cancelled];
+    // Each branch is checked by itself, so its closing transition is its last.
+    let all = [Init, InitBranch, Resume, FinishBranch, Wait, Step, Finish, Error, Cancelled];
     let table = [
-        (vec![None], &[Init, Error, Cancelled][..]),
-        (vec![Some(Init)], &all[2..]),
-        (vec![Some(InitBranch), Some(Step), Some(FinishBranch)], &all[1..]),
-        (vec![Some(Finish), Some(Error), Some(Cancelled)], &[]),
+        (vec![None], &[Init, InitBranch, Error, Cancelled][..]),
+        (vec![Some(Init)], &all[4..]),
+        (vec![Some(Wait)], &[Resume, Cancelled]),
+        (vec![Some(InitBranch), Some(Step), Some(Resume)], &all[3..]),
+        (vec![Some(Finish), Some(FinishBranch), Some(Error), Some(Cancelled)], &[]),
     ];
     for (lasts, legal) in table {
         for last in lasts {

@@ -28,8 +28,19 @@ fn bodies() -> impl Strategy<Value = Body> {
     let tool = || action().prop_map(|name| json!({"tool": name, "arguments": "$ _"}));
     let foreach =
         (tool(), 0..3).prop_map(|(tool, n)| json!({"foreach": {"in": Vec::from_iter(0..n), "do": tool}}));
-    let task = vec(prop_oneof![tool(), foreach], 1..4)
-        .prop_map(|main| Body::Task(serde_json::from_value(json!({"main": main})).unwrap()));
+    let map = (tool(), 0..4, 1..4).prop_map(
+        |(tool, n, width)| json!({"over": Vec::from_iter(0..n), "map": tool, "parallelism": width}),
+    );
+    let parallel = (tool(), tool()).prop_map(
+        |(tool, other)| json!({"parallel": [tool, {"if": "$ 1", "then": other}, {"sleep": {"seconds": 2}}]}),
+    );
+    let task =
+        (tool(), vec(prop_oneof![tool(), foreach, map, parallel, Just(json!({"workflow": "inner"}))], 1..4))
+            .prop_map(|(tool, main)| {
+                Body::Task(
+                    crate::Json::of(&json!({"workflows": {"main": main, "inner": [tool]}})).parse().unwrap(),
+                )
+            });
     prop_oneof![2 => graph, 1 => task]
 }
 

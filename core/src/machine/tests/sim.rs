@@ -153,6 +153,7 @@ impl Sim {
             files: &Files::new(),
             approvals: &self.approvals,
             meters: &BTreeMap::new(),
+            ended_relatives: &Default::default(),
             platform: Default::default(),
             calls_end_by: Timestamp::NEVER,
         };
