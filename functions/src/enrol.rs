@@ -3,7 +3,8 @@
 
 use countersign_core::access::{Tier, TokenRequest};
 use countersign_engine::Engine;
-use lambda_runtime::{Error, LambdaEvent, service_fn};
+use countersign_engine::api::access::IssuedToken;
+use lambda_runtime::{Diagnostic, Error, LambdaEvent, service_fn};
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -13,11 +14,17 @@ struct Owner {
 }
 
 pub async fn serve(engine: &Engine) -> Result<(), Error> {
-    lambda_runtime::run(service_fn(|event: LambdaEvent<Owner>| async move {
-        let Owner { name, tenant } = event.payload;
-        let tenant = tenant.map(|name| name.parse()).transpose()?.unwrap_or_default();
-        let request = TokenRequest { name, tier: Tier::Owner, approver: false, service: false };
-        Ok::<_, Error>(engine.sign_in_at_terminal(&tenant).await?.create_token(&request).await?)
+    lambda_runtime::run(service_fn(|event: LambdaEvent<serde_json::Value>| async move {
+        enrol(engine, event.payload)
+            .await
+            .map_err(|cause| Diagnostic { error_type: "refused".into(), error_message: cause.to_string() })
     }))
     .await
+}
+
+async fn enrol(engine: &Engine, event: serde_json::Value) -> Result<IssuedToken, Error> {
+    let Owner { name, tenant } = serde_json::from_value(event)?;
+    let tenant = tenant.map(|name| name.parse()).transpose()?.unwrap_or_default();
+    let request = TokenRequest { name, tier: Tier::Owner, approver: false, service: false };
+    Ok(engine.sign_in_at_terminal(&tenant).await?.create_token(&request).await?)
 }

@@ -51,7 +51,12 @@ fn outcome_of<E: ProvideErrorMetadata + std::error::Error + 'static>(cause: SdkE
         SdkError::ServiceError(refusal) => {
             let (code, reply) =
                 (refusal.err().code().unwrap_or("an error"), refusal.err().message().map(Json::of));
-            let why = format!("AWS answered {code}");
+            let hint = if code.starts_with("AccessDenied") {
+                ": add the target to the stack's TargetQueueArns or TargetStateMachineArns"
+            } else {
+                ""
+            };
+            let why = format!("AWS answered {code}{hint}");
             if !refusal.raw().status().is_client_error() {
                 Outcome::InDoubt { why, reply, retry_after: None }
             } else if code.contains("Throttl") {

@@ -34,9 +34,14 @@ pub(super) async fn run(
                 start(&sfn, machine, &name, dispatch).await?;
                 return Ok(Outcome::UnderWay { dispatch_ref: arn, ask_after: SOONEST_LOOK });
             }
-            // A lookup that fails says nothing about the execution.
             Err(cause) => {
-                return Err(Outcome::in_doubt(format!("the lookup failed: {}", crate::describe(cause))));
+                return Err(match outcome_of(cause) {
+                    // An earlier attempt may have started the execution, and a refused lookup says nothing of it.
+                    Outcome::Refused { why, reply, .. } if dispatch.attempt > 1 => {
+                        Outcome::InDoubt { why, reply, retry_after: None }
+                    }
+                    outcome => outcome,
+                });
             }
         };
         // A retry of a run has the same key. What failed before the retry began gets a new execution.

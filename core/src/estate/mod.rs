@@ -74,7 +74,7 @@ impl Platform {
             }
             (Self::Lambda { longest_timeout }, _) if action.timeout_ms > longest_timeout => {
                 format!(
-                    "has a timeout of {}, and this deployment's functions allow {longest_timeout}",
+                    "has a timeout of {}, and this deployment's functions allow {longest_timeout}: shorten it, or raise StepTimeout",
                     action.timeout_ms
                 )
             }

@@ -247,7 +247,7 @@ fn clean_text(node: &Node, is_forbidden: fn(char) -> bool) -> Option<String> {
 
 fn command(node: &Node, fields: &Fields, disk: Option<&Disk>) -> Option<Command> {
     let Some(disk) = disk else {
-        let hint = "apply this file on the server, with `--data` or `serve --estate`";
+        let hint = "apply this file on the server, with `--data` or `serve --estate`; the AWS deployment runs no commands";
         return node.refuse("a command can only come from a file on the server's own disk", hint);
     };
     let mut env = BTreeMap::new();

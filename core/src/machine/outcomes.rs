@@ -3,7 +3,7 @@
 //! A call in doubt is sent again only if its action is idempotent. Otherwise it is unknown until a late
 //! result or a person settles it.
 
-use super::state::{Call, Phase};
+use super::state::{Call, Phase, StepState};
 use super::turn::Turn;
 use super::{CallResult, Effect, Fact, StepStatus};
 use crate::finding::Concern;
@@ -145,10 +145,18 @@ impl Turn {
     pub fn give_up(&mut self, id: &str, status: StepStatus, mut why: String) {
         if let Some(call) = self.run.calls.get(id).cloned() {
             if call.is_under_way {
-                return self.end_step(
+                let (detail, known) = (
+                    Some(format!("outcome unknown: it was under way when {why}")),
+                    self.run.step(id).cloned(),
+                );
+                return self.set_step(
                     id,
-                    StepStatus::Unknown,
-                    format!("outcome unknown: it was under way when {why}"),
+                    StepState {
+                        status: StepStatus::Unknown,
+                        detail,
+                        until: None,
+                        ..known.unwrap_or_default()
+                    },
                 );
             }
             self.refund_unless_doubted(&call);
