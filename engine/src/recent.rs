@@ -6,7 +6,7 @@ use countersign_core::ledger::{Fold, Kind, StreamId};
 use std::{any::Any, collections::HashMap, sync::Arc, sync::Mutex};
 
 /// When the newer of two generations is this large, the older is dropped.
-const GENERATION_BYTES: usize = 4 << 20;
+const GENERATION_BYTES: usize = 2 << 20;
 /// What a small stream's state takes beyond its payloads.
 const OVERHEAD_BYTES: usize = 2 << 10;
 

@@ -92,7 +92,11 @@ impl Tx<'_> {
                 event: event.into(),
                 read: self.batch.checks.iter().cloned().chain(meters).collect(),
             };
-            self.append_folded(before, &entries, run, Some(&cause))
+            // A run on the move is cached only now and then: whoever reads it catches up by a few commits.
+            let is_worth_keeping = run.calls_in_flight().next().is_none() || before.chain.len % 16 == 1;
+            let after = self.append_uncached(before, &entries, run, Some(&cause));
+            self.written.extend(is_worth_keeping.then(|| crate::recent::Kept::of(&after)).flatten());
+            after
         };
         let (mut calls, mut charges) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for effect in effects {
@@ -109,7 +113,7 @@ impl Tx<'_> {
                         Warrant::Inherited(parent),
                         None,
                     );
-                    let child = self.append_folded(&self.blank(id), &entries, run, None);
+                    let child = self.append_folded(&self.blank(id), &entries, run);
                     self.wake(child.stream(), self.stamp.at);
                 }
                 Effect::SpendApproval(id) => {

@@ -125,11 +125,22 @@ impl<'a> Tx<'a> {
     pub fn append<S: Fold>(&mut self, before: &Loaded<S>, entries: &[Entry<S::Fact>]) -> Result<Loaded<S>> {
         let mut state = before.state.clone();
         entries.iter().try_for_each(|entry| S::apply(&mut state, self.stamp, entry))?;
-        Ok(self.append_folded(before, entries, state.expect("an append has entries"), None))
+        Ok(self.append_folded(before, entries, state.expect("an append has entries")))
     }
 
     /// `after` is the state with the entries applied.
     fn append_folded<S: Fold>(
+        &mut self,
+        before: &Loaded<S>,
+        entries: &[Entry<S::Fact>],
+        after: S,
+    ) -> Loaded<S> {
+        let loaded = self.append_uncached(before, entries, after, None);
+        self.written.extend(crate::recent::Kept::of(&loaded));
+        loaded
+    }
+
+    fn append_uncached<S: Fold>(
         &mut self,
         before: &Loaded<S>,
         entries: &[Entry<S::Fact>],
@@ -164,14 +175,12 @@ impl<'a> Tx<'a> {
                 self.batch.rows.push(RowChange { index, key: row.id.to_string(), value });
             }
         }
-        let loaded = Loaded { chain, seed: before.seed, bytes, state: Some(after) };
-        self.written.extend(crate::recent::Kept::of(&loaded));
-        loaded
+        Loaded { chain, seed: before.seed, bytes, state: Some(after) }
     }
 
     pub fn save<R: Record>(&mut self, before: &Loaded<R>, record: &R, kind: Change, actor: &Actor) {
         let entry = Entry::with(Saved { kind, actor: actor.clone() }, Json::of(record));
-        self.append_folded(before, &[entry], record.clone(), None);
+        self.append_folded(before, &[entry], record.clone());
     }
 
     /// Saves a record that the engine keeps for itself.

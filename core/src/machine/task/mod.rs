@@ -53,7 +53,9 @@ pub struct Move {
     pub n: u64,
     pub frame: FrameId,
     pub workflow: Arc<str>,
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub step: usize,
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub scope: FrameId,
     pub label: Option<String>,
     /// On `init_branch`: the parent frame, the block to run and the position among the parent's branches.
@@ -67,6 +69,10 @@ pub struct Move {
     pub until: Option<Timestamp>,
     /// On `resume`: the digest of the input's idempotency key.
     pub key: Option<Hash>,
+}
+
+fn is_zero<T: Default + PartialEq>(number: &T) -> bool {
+    *number == T::default()
 }
 
 #[derive(Clone, Debug, Default)]
