@@ -166,9 +166,8 @@ async fn unknown_fields_and_trailing_json_are_refused() {
     let w = World::new().await;
     for request in requests(&w)
         .await
-        .into_iter()
-        .filter(|request| request.path.starts_with("/v1/"))
         .iter()
+        .filter(|request| request.path.starts_with("/v1/"))
         .filter(|request| request.body.is_object())
     {
         let sound = request.body.to_string();

@@ -276,3 +276,17 @@ async fn cancelling_a_graph_cancels_its_task_and_no_retry_repeats_it() {
     .await;
     w.admin.post(&under(RUNS, &run, "retry"), NO_BODY).await.expect(409);
 }
+
+#[tokio::test]
+async fn f09_a_ten_megabyte_reply_passes_to_the_next_step() {
+    let w = World::new().await;
+    w.target.script("deploy", [Answer::new(200, json!({"log": "x".repeat(10_000_000), "version": 7}))]);
+    let steps = json!([{"tool": "deploy"}, {"evaluate": {"version": "$ _.version", "size": "$ len(_.log)"}}]);
+    let execution = execute(&w.editor, task(steps), json!({})).await;
+    approve(&w, &execution).await;
+    assert_eq!(at_rest(&w.editor, &execution).await["output"], json!({"version": 7, "size": 10_000_000}));
+    assert_eq!(
+        column(&transitions(&w.viewer, &execution, "").await, "type"),
+        json!(["finish", "step", "init"])
+    );
+}

@@ -167,3 +167,24 @@ async fn a_rejected_task_calls_nothing() {
     desk.answering("run task.yaml --estate estate.yaml", "n\n").await.expect(exit::REFUSED);
     assert!(!desk.has("ran"));
 }
+
+#[tokio::test]
+async fn f14_what_yaml_could_misread_reaches_the_target_as_typed() {
+    let desk = Desk::example("greetings");
+    desk.write("task.yaml", "name: typed\nmain: [{tool: echo, arguments: {all: [NO, on, 1.10, 0123, '1e3', 12:30, 2027-01-02, 9007199254740993]}}]");
+    let expected = r#"{"all":["NO","on",1.10,"0123","1e3","12:30","2027-01-02",9007199254740993]}"#;
+    assert_eq!(desk.json(RUN_TASK).await["output"].to_string(), expected);
+}
+
+#[tokio::test]
+async fn a_task_that_waits_for_input_exits_until_it_is_resumed() {
+    let desk = Desk::empty();
+    desk.write(
+        "task.yaml",
+        "name: ask\nmain: [{wait_for_input: {info: {q: ready}}}, {evaluate: {said: $ _.upper()}}]",
+    );
+    let waiting = desk.json_with(exit::WAITING, "run task.yaml").await;
+    assert_eq!(waiting["output"]["q"], "ready");
+    let resume = format!("resume {} --input \"yes\"", waiting["run"].as_str().unwrap());
+    assert_eq!(desk.json(&resume).await["output"]["said"], "YES");
+}
