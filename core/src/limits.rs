@@ -33,8 +33,9 @@ pub const TRANSITIONS: u64 = 5_000_000;
 pub const COMPUTED_BYTES: usize = 64 << 20;
 pub const LONGEST_INPUT_WAIT: Millis = Millis::hours(31 * 24);
 pub const EARLY_INPUTS: usize = 100;
-/// After this many entries or bytes, a task commits and lets other work have its turn.
+/// After this many entries, units of fuel or bytes, a task commits and lets other work have its turn.
 pub const TURN_ENTRIES: usize = 512;
+pub const TURN_FUEL: usize = 200_000;
 pub const TURN_BYTES: usize = 4 << 20;
 
 pub const NAME_CHARS: usize = 200;

@@ -28,7 +28,6 @@ pub struct Vm<'a> {
     pub(crate) captured: Vec<Rc<Frame>>,
     /// The last long string found to be ASCII, so that indexing it in a loop does not rescan it.
     pub(crate) known_ascii: Option<Arc<str>>,
-    fuel: usize,
     memory: usize,
     depth: usize,
     random: u128,
@@ -49,7 +48,6 @@ impl<'a> Vm<'a> {
             mutated,
             captured,
             known_ascii,
-            fuel: FUEL,
             memory: MEMORY,
             depth: 0,
             random: env.seed,
@@ -58,8 +56,10 @@ impl<'a> Vm<'a> {
 
     /// Charges for work. One unit is about one step of the evaluator.
     pub fn charge(&mut self, fuel: usize) -> Result<()> {
-        let left = self.fuel.checked_sub(fuel);
-        self.fuel = left.ok_or_else(|| Error::new("TimeoutError", "the expression ran out of fuel"))?;
+        let spent = Some(self.env.spent.get().saturating_add(fuel)).filter(|spent| *spent <= FUEL);
+        self.env
+            .spent
+            .set(spent.ok_or_else(|| Error::new("TimeoutError", "the expression ran out of fuel"))?);
         Ok(())
     }
 

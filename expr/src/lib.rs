@@ -39,6 +39,8 @@ pub struct Env<'a> {
     pub names: &'a dyn Fn(&str) -> Option<Data>,
     pub now_ms: i64,
     pub seed: u128,
+    /// The fuel used so far. Evaluations that share this share one limit.
+    pub spent: &'a std::cell::Cell<usize>,
 }
 
 /// A parsed expression or template, cheap to clone.

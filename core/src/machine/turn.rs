@@ -70,6 +70,8 @@ pub(super) struct Turn {
     pub effects: Vec<Effect>,
     /// The stop that kept something from happening in this turn.
     pub held_by: Option<String>,
+    /// What this turn's expressions have used.
+    pub fuel: std::cell::Cell<usize>,
     entries: Vec<Entry<Fact>>,
     payload_bytes: usize,
     due: Timestamp,
@@ -113,6 +115,7 @@ impl Turn {
             held_by: None,
             entries: Vec::new(),
             payload_bytes: 0,
+            fuel: 0.into(),
             due: Timestamp::NEVER,
         }
     }
@@ -191,7 +194,9 @@ impl Turn {
     }
 
     pub fn is_full(&self) -> bool {
-        self.entries.len() >= limits::TURN_ENTRIES || self.payload_bytes >= limits::TURN_BYTES
+        self.entries.len() >= limits::TURN_ENTRIES
+            || self.payload_bytes >= limits::TURN_BYTES
+            || self.fuel.get() >= limits::TURN_FUEL
     }
 
     /// How an approval was decided, or `None` while the run must wait for it.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{Env, Error, Expr};
 
 fn eval(code: &str) -> Result<Value, Error> {
-    let env = Env { names: &|_| None, now_ms: 1_700_000_000_500, seed: 7 };
+    let env = Env { names: &|_| None, now_ms: 1_700_000_000_500, seed: 7, spent: &Default::default() };
     Ok(serde_json::from_str(&Expr::parse_code(code)?.eval(&env)?).unwrap())
 }
 

@@ -31,7 +31,10 @@ fn every_case_agrees() {
         let case: Value = serde_json::from_str(line).unwrap();
         let names =
             |name: &str| case["names"].get(name).map(|value| Data::from_json(&value.to_string()).unwrap());
-        let result = evaluate(&case["expr"], &Env { names: &names, now_ms: 1_800_000_000_000, seed: 7 });
+        let result = evaluate(
+            &case["expr"],
+            &Env { names: &names, now_ms: 1_800_000_000_000, seed: 7, spent: &Default::default() },
+        );
         match (&result, case.get("value")) {
             (Ok(actual), Some(expected)) if same(actual, expected) => {}
             (Err(_), None) => {}
@@ -82,8 +85,9 @@ fn damaged_cases_never_panic() {
             let mut text = original.to_owned();
             let start = text.floor_char_boundary(below(text.len() + 1));
             text.replace_range(start..text.ceil_char_boundary(start + below(3)), pieces[below(pieces.len())]);
-            let result =
-                Expr::parse(&text).and_then(|expr| expr.eval(&Env { names: &names, now_ms: 0, seed: 0 }));
+            let result = Expr::parse(&text).and_then(|expr| {
+                expr.eval(&Env { names: &names, now_ms: 0, seed: 0, spent: &Default::default() })
+            });
             let span = result.err().and_then(|error| error.span);
             assert!(span.is_none_or(|span| text.get(span).is_some()), "{text}");
         }

@@ -123,7 +123,12 @@ fn shapes_and_free_names_are_known() {
 #[test]
 fn mutation_is_private_and_reading_does_not_copy() {
     let input = Data::from_json(&format!(r#"{{"items":[{}[1]]}}"#, "[0],".repeat(99_999))).unwrap();
-    let env = Env { names: &|name| (name == "_").then(|| input.clone()), now_ms: 0, seed: 0 };
+    let env = Env {
+        names: &|name| (name == "_").then(|| input.clone()),
+        now_ms: 0,
+        seed: 0,
+        spent: &Default::default(),
+    };
     let expr = Expr::parse_code("_.items[-1].append(2) or (len(_.items), _.items[-1])").unwrap();
     // Copying the list each time would take minutes.
     for _ in 0..20_000 {

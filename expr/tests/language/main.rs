@@ -10,7 +10,7 @@ use countersign_expr::{Data, Env, Error, Expr};
 fn eval_with(text: &str, input: &str) -> Result<String, Error> {
     let input = Data::from_json(input)?;
     let names = |name: &str| (name == "_").then(|| input.clone());
-    Expr::parse(text)?.eval(&Env { names: &names, now_ms: 0, seed: 0 })
+    Expr::parse(text)?.eval(&Env { names: &names, now_ms: 0, seed: 0, spent: &Default::default() })
 }
 
 fn eval(code: &str) -> Result<String, Error> {

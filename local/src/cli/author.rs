@@ -113,6 +113,7 @@ pub fn eval(expression: &str, names: Option<&str>, out: Output) -> Result<Exit> 
         names: &names,
         now_ms: countersign_engine::Clock::now(&countersign_engine::SystemClock).0,
         seed: rand::random(),
+        spent: &Default::default(),
     };
     match countersign_expr::Expr::parse(expression)
         .and_then(|parsed| parsed.eval(&env))

@@ -290,3 +290,15 @@ async fn f09_a_ten_megabyte_reply_passes_to_the_next_step() {
         json!(["finish", "step", "init"])
     );
 }
+
+#[tokio::test]
+async fn heavy_pure_work_commits_as_it_goes() {
+    let w = World::new().await;
+    let heavy = json!({"evaluate": {"total": "$ sum(n * n for n in range(100000))"}});
+    let execution = execute(&w.editor, task(json!([heavy, heavy, heavy])), json!({})).await;
+    let ended = at_rest(&w.editor, &execution).await;
+    let entries = w.viewer.items(&under(RUNS, &ended, "entries")).await;
+    let commits: std::collections::BTreeSet<String> =
+        entries.iter().map(|entry| entry["commit_hash"].to_string()).collect();
+    assert_eq!((&ended["output"]["total"], commits.len()), (&json!(333_328_333_350_000_u64), 4));
+}

@@ -120,7 +120,7 @@ impl Turn {
     ) -> T {
         let seed =
             self.stamp.id.0.as_u128() ^ (u128::from(self.task().transitions) << 32 | salt as u128) << 48;
-        work(&Env { names, now_ms: self.stamp.at.0, seed })
+        work(&Env { names, now_ms: self.stamp.at.0, seed, spent: &self.fuel })
     }
 
     fn in_scope<T>(&self, frame: &Frame, program: &Program, work: impl FnOnce(&Env) -> T) -> T {
