@@ -22,6 +22,7 @@ struct Generations {
 
 pub(crate) struct Kept {
     stream: StreamId,
+    length: u64,
     bytes: usize,
     loaded: Arc<dyn Any + Send + Sync>,
 }
@@ -32,7 +33,12 @@ impl Kept {
         let is_worth_it = loaded.chain.len > 0 && !matches!(S::KIND, Kind::Catalog | Kind::Note);
         // A long run is the one that is dearest to read again, so it must not push itself out.
         let bytes = (loaded.bytes + OVERHEAD_BYTES).min(GENERATION_BYTES / 2);
-        is_worth_it.then(|| Self { stream: loaded.stream().clone(), bytes, loaded: Arc::new(loaded.clone()) })
+        is_worth_it.then(|| Self {
+            stream: loaded.stream().clone(),
+            length: loaded.chain.len,
+            bytes,
+            loaded: Arc::new(loaded.clone()),
+        })
     }
 }
 
@@ -52,6 +58,14 @@ impl Recent {
         let mut generations = self.0.lock().expect("no panic under this lock");
         if generations.newer_bytes > GENERATION_BYTES {
             (generations.older, generations.newer_bytes) = (std::mem::take(&mut generations.newer), 0);
+        }
+        if generations
+            .newer
+            .get(&kept.stream)
+            .or(generations.older.get(&kept.stream))
+            .is_some_and(|known| known.length > kept.length)
+        {
+            return;
         }
         generations.newer_bytes += kept.bytes;
         if let Some(replaced) = generations.newer.insert(kept.stream.clone(), kept) {

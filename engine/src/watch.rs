@@ -43,8 +43,12 @@ impl<'a> Watch<'a> {
     pub async fn start(engine: &'a Engine, run: Loaded<Run>, patience: Duration) -> Result<Self> {
         let updates = engine.watchers.lock().entry(run.stream().clone()).or_default().subscribe();
         let mut watch = Self { engine, run, updates, deadline: Instant::now() + patience, poll: FIRST_POLL };
-        // Whatever happened before the subscription is in the store.
-        engine.refresh(&mut watch.run).await?;
+        // Whatever happened before the subscription is in the store. A worker here caches each run at rest.
+        match engine.recent.get::<Run>(watch.run.stream()).filter(|_| engine.queue.works_here()) {
+            Some(cached) if cached.chain.len > watch.run.chain.len => watch.run = cached,
+            Some(_) => {}
+            None => engine.refresh(&mut watch.run).await?,
+        }
         Ok(watch)
     }
 

@@ -40,7 +40,11 @@ pub(super) async fn drive(
     shift: Shift,
     invocation: Option<Invocation>,
 ) -> Result<Option<Timestamp>> {
-    let run = worker.engine.load(stream.clone()).await?;
+    // Where every commit is checked, a stale copy is safe to start from: the first one finds it out.
+    let run = match worker.engine.recent.get(stream).filter(|_| shift.is_sole_worker) {
+        Some(cached) => cached,
+        None => worker.engine.load(stream.clone()).await?,
+    };
     run.get()?;
     let (sent, listening, heard) = Default::default();
     let mut driver = Driver {

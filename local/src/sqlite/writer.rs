@@ -11,27 +11,18 @@ use tokio::sync::oneshot;
 /// Bounds how long another process waits for the write lock.
 const GROUP: usize = 1_024;
 
-/// After a group this large the next one waits a moment to fill, since much of a commit's cost is fixed.
-/// A store with few writers never waits.
-const BUSY_GROUP: usize = 8;
-const FILLING: std::time::Duration = std::time::Duration::from_micros(300);
-
 pub(super) type Request = (Arc<Batch>, oneshot::Sender<Result<()>>);
 
 pub(super) fn run(mut connection: Connection, requests: &mpsc::Receiver<Request>) {
     while let Ok(first) = requests.recv() {
         let mut group = vec![first];
         let outcomes = write_group(&mut connection, &mut group, requests);
-        let is_busy = group.len() >= BUSY_GROUP;
         for (position, (_, reply)) in group.into_iter().enumerate() {
             let _ = reply.send(match &outcomes {
                 Ok(held) if held[position] => Ok(()),
                 Ok(_) => Err(Error::new(Code::Contended, "another writer got there first")),
                 Err(cause) => Err(Error::unavailable(cause)),
             });
-        }
-        if is_busy {
-            std::thread::sleep(FILLING);
         }
     }
 }
