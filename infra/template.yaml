@@ -267,7 +267,7 @@ Resources:
                 Action: dynamodb:DeleteItem
                 Resource: !GetAtt State.Arn
                 Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["row#*", "marker#*"]}}
-              - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Payloads.Arn}/blobs/*"}
+              - {Effect: Allow, Action: [s3:GetObject, s3:PutObject, s3:DeleteObject], Resource: !Sub "${Payloads.Arn}/blobs/*"}
               - Effect: Allow
                 Action: [sqs:SendMessage, sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                 Resource: !GetAtt Queue.Arn

@@ -74,6 +74,10 @@ impl Json {
     pub(crate) fn is_shared_with(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
+
+    pub(crate) fn identity(&self) -> Identity {
+        Identity(Arc::downgrade(&self.0))
+    }
 }
 
 impl PartialEq for Json {
@@ -83,3 +87,21 @@ impl PartialEq for Json {
 }
 
 impl Eq for Json {}
+
+/// Tells a value and its clones from every other, without keeping its text alive.
+#[derive(Clone, Debug)]
+pub(crate) struct Identity(std::sync::Weak<Shared>);
+
+impl PartialEq for Identity {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
+}
+
+impl Eq for Identity {}
+
+impl std::hash::Hash for Identity {
+    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+        self.0.as_ptr().hash(hasher);
+    }
+}

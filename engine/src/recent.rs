@@ -1,5 +1,5 @@
 //! The streams that were read or written lately, already folded. Streams only grow, so a copy is never wrong,
-//! only behind, and whoever takes one reads on from its end.
+//! only behind, and whoever takes one reads on from its end, or commits on the condition that it is not.
 
 use crate::streams::Loaded;
 use countersign_core::ledger::{Fold, Kind, StreamId};

@@ -2,7 +2,7 @@
 
 use crate::Engine;
 use crate::ports::{Slice, Span};
-use countersign_core::ledger::{Chain, Fold, KeySeed, Opened, StreamId};
+use countersign_core::ledger::{Chain, Fold, KeySeed, Kind, Opened, Stored, StreamId};
 use countersign_core::{Error, Result};
 
 /// Commits asked for at once.
@@ -54,6 +54,10 @@ impl<S: Fold> Loaded<S> {
     }
 }
 
+pub(crate) fn snapshot_name(stream: &StreamId) -> String {
+    format!("{stream}/snapshot")
+}
+
 impl Engine {
     /// A stream that nobody has written yet.
     pub(crate) fn blank<S>(&self, stream: StreamId) -> Loaded<S> {
@@ -79,9 +83,65 @@ impl Engine {
 
     async fn read_whole<S: Fold>(&self, stream: StreamId) -> Result<Loaded<S>> {
         let Some(seed) = self.store.seed(&stream).await? else { return Ok(self.blank(stream)) };
-        let loaded = self.under_seed(stream, seed);
+        let mut loaded = self.under_seed(stream, seed);
+        if S::KIND == Kind::Run
+            && let Some(restored) = Box::pin(self.restore(&loaded)).await?
+        {
+            loaded = restored;
+        }
         let slice = self.store.read(loaded.stream(), loaded.rest()).await?;
         self.fold_to_end(loaded, slice).await
+    }
+
+    /// The stream as of its snapshot, if it has one that can be read.
+    async fn restore<S: Fold>(&self, blank: &Loaded<S>) -> Result<Option<Loaded<S>>> {
+        let stored = self.store.blob(&snapshot_name(blank.stream())).await?;
+        let Some(snapshot) = stored.and_then(|stored| blank.chain.open_snapshot(&stored)) else {
+            return Ok(None);
+        };
+        let read = |seq| self.store.read(blank.stream(), Span::From { seq, limit: 1 });
+        let (mut loaded, mut values) = (blank.clone(), Vec::new());
+        loaded.fold(read(0).await?)?;
+        let mut opened: Option<Opened<S::Fact>> = None;
+        for stored in &snapshot.values {
+            let value = match *stored {
+                Stored::Here(ref value) => Some(value.clone()),
+                Stored::At((seq, entry)) => {
+                    if opened.as_ref().is_none_or(|opened| opened.seq != seq) {
+                        opened = read(seq)
+                            .await?
+                            .commits
+                            .pop()
+                            .map(|commit| blank.chain.clone().open(commit))
+                            .transpose()?;
+                    }
+                    opened.as_ref().and_then(|opened| opened.entries.get(entry)?.payload.clone())
+                }
+            };
+            let Some(value) = value else { return Ok(None) };
+            loaded.bytes += value.text().len();
+            values.push(value);
+        }
+        (loaded.chain.len, loaded.chain.head) = (snapshot.len, snapshot.head);
+        Ok(loaded.state.as_mut().and_then(|state| state.restore(&snapshot, &values)).map(|()| loaded))
+    }
+
+    /// Hands over each of a stream's commits from `seq` on.
+    pub(crate) async fn each_commit<S: Fold>(
+        &self,
+        stream: &StreamId,
+        mut seq: u64,
+        mut visit: impl FnMut(Opened<S::Fact>) -> Result<()>,
+    ) -> Result<()> {
+        loop {
+            let (commits, more) = self.history::<S>(stream.clone(), seq, READ_AHEAD).await?;
+            seq += commits.len() as u64;
+            commits.into_iter().try_for_each(&mut visit)?;
+            if !more {
+                return Ok(());
+            }
+            tokio::task::yield_now().await;
+        }
     }
 
     /// The same stream with what has been appended since, if anything has.

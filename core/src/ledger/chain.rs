@@ -56,7 +56,7 @@ pub struct Chain {
     pub stream: StreamId,
     pub len: u64,
     pub head: Hash,
-    key: Key,
+    pub(super) key: Key,
 }
 
 impl Chain {

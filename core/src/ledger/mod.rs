@@ -6,10 +6,12 @@
 mod chain;
 mod row;
 mod seal;
+mod snapshot;
 
 pub use chain::{Cause, Chain, Commit, Opened};
 pub use row::{GateStatus, Op, OpStatus, Row};
 pub use seal::{Key, KeySeed};
+pub use snapshot::{Address, Snapshot, Stored};
 
 use crate::{CommitId, Error, Json, Result, Tenant, Timestamp};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -127,6 +129,11 @@ pub trait Fold: Clone + Send + Sync + 'static {
 
     /// Folds in a recorded fact. It evaluates nothing, so an upgrade cannot change what history means.
     fn apply(state: &mut Option<Self>, stamp: Stamp, entry: &Entry<Self::Fact>) -> Result<()>;
+
+    /// Turns the state after the first commit into a snapshot's. `None` if it does not fit.
+    fn restore(&mut self, _: &Snapshot, _values: &[Json]) -> Option<()> {
+        None
+    }
 
     /// The indexes that list this stream.
     fn indexes(&self) -> Vec<Index> {

@@ -2,9 +2,9 @@
 
 use super::state::{Call, Flow, Phase, Run, StepState};
 use super::{CallResult, Fact, RunStatus, StepStatus};
-use crate::ledger::{Entry, Fold, Index, Kind, Row, Stamp};
+use crate::ledger::{Entry, Fold, Index, Kind, Row, Snapshot, Stamp};
 use crate::plan::SubjectKind;
-use crate::{Error, Result};
+use crate::{Error, Json, Result};
 use std::sync::Arc;
 
 impl Fold for Run {
@@ -14,13 +14,17 @@ impl Fold for Run {
     fn apply(state: &mut Option<Self>, stamp: Stamp, entry: &Entry<Fact>) -> Result<()> {
         match (&entry.fact, state.as_mut()) {
             (Fact::Created { origin, .. }, None) => {
-                *state = Some(Self::new(origin.clone(), Arc::new(entry.payload()?.parse()?), stamp.at));
+                *state = Some(Self::new(origin.clone(), Arc::new(entry.payload()?.parse()?), stamp));
                 Some(())
             }
             (_, Some(run)) => run.fold(stamp, entry),
             (_, None) => None,
         }
         .ok_or_else(|| Error::corrupt(format!("{:?} is out of place in a run", entry.fact)))
+    }
+
+    fn restore(&mut self, snapshot: &Snapshot, values: &[Json]) -> Option<()> {
+        self.unpack(snapshot, values)
     }
 
     fn indexes(&self) -> Vec<Index> {
@@ -56,6 +60,7 @@ impl Run {
         let Entry { fact, payload } = entry;
         require(!self.status.has_ended() || matches!(fact, Fact::Outcome { .. } | Fact::Reconciled { .. }))?;
         let at = Some(stamp.at);
+        self.sources.note(stamp, payload.as_ref());
         match fact {
             Fact::Created { .. } => return None,
             Fact::Started { .. } => {
@@ -88,7 +93,7 @@ impl Run {
             | Fact::EarlyInput { .. }
             | Fact::Metadata => {
                 let Flow::Task(task) = &mut self.flow else { return None };
-                task.fold(fact, payload.as_ref(), self.plan.program()?, stamp.at)?;
+                task.fold(fact, payload.as_ref(), self.plan.program()?, stamp.at, self.sources.latest.0)?;
             }
             Fact::Intent { call, attempt, target, key, deadline, cost_micro_usd } => {
                 require(self.status == RunStatus::Running)?;

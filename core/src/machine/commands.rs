@@ -78,7 +78,7 @@ impl Run {
         });
         let queued = matches!(warrant, Warrant::Awaited(_));
         let created = Entry::with(Fact::Created { origin: origin.clone(), queued }, Json::of(&plan));
-        let mut turn = Turn::new(Self::new(origin, Arc::new(plan), stamp.at), stamp);
+        let mut turn = Turn::new(Self::new(origin, Arc::new(plan), stamp), stamp);
         turn.begin_with(created);
         if !queued {
             turn.start(granted);
@@ -94,7 +94,8 @@ impl Run {
     }
 
     /// Ends the run now. A call already under way keeps its true outcome, recorded when it arrives.
-    pub fn cancel(&self, stamp: Stamp, by: &Actor) -> Result<Decision> {
+    pub fn cancel(&self, stamp: Stamp, by: &Actor, reason: Option<&str>) -> Result<Decision> {
+        limits::check_note("reason", reason.unwrap_or_default())?;
         if self.status.has_ended() {
             return Err(Error::conflict(format!("too late: the run already ended as {}", self.status)));
         }
@@ -120,7 +121,8 @@ impl Run {
             }
         }
         let gate_status = (self.status == RunStatus::Queued).then_some(crate::ledger::GateStatus::Rejected);
-        turn.abort(RunStatus::Cancelled, format!("cancelled by {by}"), gate_status);
+        let reason = reason.map(|reason| Json::of(&format!("cancelled by {by}: {reason}")));
+        turn.abort_at(0, RunStatus::Cancelled, format!("cancelled by {by}"), reason, gate_status);
         Ok(turn.finish())
     }
 

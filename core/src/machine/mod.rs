@@ -11,6 +11,7 @@ mod fact;
 mod graph;
 mod outcomes;
 mod rows;
+mod snapshot;
 mod state;
 mod task;
 mod turn;
@@ -20,9 +21,10 @@ pub use calls::Dispatch;
 pub use commands::{Resolution, Warrant};
 pub use fact::{CallResult, Fact, Origin, RunStatus, StepStatus};
 pub use outcomes::{Outcome, Report};
+pub use snapshot::Recall;
 pub use state::Run;
 pub use task::{Cursor, Execution, Move, Transition, TransitionRow};
-pub use turn::{Decision, Effect, World};
+pub use turn::{Decision, Effect, Lack, World};
 pub use view::{PausedReason, RunView, StepView};
 
 #[cfg(test)]

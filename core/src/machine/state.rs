@@ -1,15 +1,19 @@
 //! What a run's entries add up to. Cloning it costs the same at any length of history.
 
+use super::snapshot::Sources;
 use super::task::{Doing, TaskState};
 use super::{Origin, RunStatus, StepStatus};
-use crate::ledger::GateStatus;
+use crate::ledger::{GateStatus, Stamp};
 use crate::plan::{Body, Plan, TargetRef};
 use crate::{ApprovalId, Json, RunId, Timestamp};
+use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, sync::Arc};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
     pub origin: Arc<Origin>,
+    /// No snapshot holds it: it is read from the first commit.
+    #[serde(skip)]
     pub plan: Arc<Plan>,
     pub status: RunStatus,
     pub created_at: Timestamp,
@@ -24,16 +28,19 @@ pub struct Run {
     pub(super) output: Option<Json>,
     pub(super) detail: Option<String>,
     pub(super) gate_status: Option<GateStatus>,
+    #[serde(skip)]
+    pub(super) sources: Sources,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Flow {
     /// In the order of the plan's steps.
     Graph(Vec<StepState>),
     Task(Box<TaskState>),
 }
 
-#[derive(Clone, Debug, Default)]
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct StepState {
     pub status: StepStatus,
     pub detail: Option<String>,
@@ -45,7 +52,7 @@ pub(super) struct StepState {
     pub reply: Option<Json>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Call {
     pub target: TargetRef,
     pub arguments: Json,
@@ -63,7 +70,7 @@ pub(super) struct Call {
     pub phase: Phase,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Phase {
     InFlight {
         deadline: Timestamp,
@@ -79,7 +86,7 @@ pub(super) enum Phase {
 }
 
 impl Run {
-    pub(super) fn new(origin: Arc<Origin>, plan: Arc<Plan>, at: Timestamp) -> Self {
+    pub(super) fn new(origin: Arc<Origin>, plan: Arc<Plan>, stamp: Stamp) -> Self {
         let flow = match &plan.body {
             Body::Graph(steps) => Flow::Graph(vec![StepState::default(); steps.len()]),
             Body::Task(_) => Flow::Task(Box::default()),
@@ -88,7 +95,8 @@ impl Run {
             origin,
             plan,
             status: RunStatus::Queued,
-            created_at: at,
+            created_at: stamp.at,
+            sources: Sources::after_first(stamp),
             finished_at: None,
             paused_by: None,
             flow,

@@ -62,6 +62,14 @@ pub struct Decision {
     pub effects: Vec<Effect>,
     /// When to look at the run again; `None` once nothing more can happen to it by itself.
     pub due: Option<Timestamp>,
+    /// If set, the decision is void: read this, and decide again.
+    pub lacks: Option<Lack>,
+}
+
+/// What is too large to keep at hand, and is read only when a decision comes to it.
+#[derive(Debug)]
+pub enum Lack {
+    Results(super::Recall),
 }
 
 pub(super) struct Turn {
@@ -72,6 +80,7 @@ pub(super) struct Turn {
     pub held_by: Option<String>,
     /// What this turn's expressions have used.
     pub fuel: std::cell::Cell<usize>,
+    pub lacks: Option<Lack>,
     entries: Vec<Entry<Fact>>,
     payload_bytes: usize,
     due: Timestamp,
@@ -113,6 +122,7 @@ impl Turn {
             stamp,
             effects: Vec::new(),
             held_by: None,
+            lacks: None,
             entries: Vec::new(),
             payload_bytes: 0,
             fuel: 0.into(),
@@ -255,6 +265,6 @@ impl Turn {
             _ => None,
         });
         let due = deadlines.chain((!self.run.status.has_ended()).then_some(self.due)).min();
-        Decision { run: self.run, entries: self.entries, effects: self.effects, due }
+        Decision { run: self.run, entries: self.entries, effects: self.effects, due, lacks: self.lacks }
     }
 }

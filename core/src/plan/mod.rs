@@ -126,6 +126,14 @@ pub struct Plan {
     pub plan_hash: Hash,
 }
 
+/// The plan of nothing.
+impl Default for Plan {
+    fn default() -> Self {
+        let subject = Subject::new(SubjectKind::Workflow, "", "");
+        Self::new(&Tenant::default(), subject, Body::Graph(Vec::new()), &Catalog::default(), &Files::new())
+    }
+}
+
 impl Plan {
     /// A plan with the input `{}`.
     pub fn new(tenant: &Tenant, subject: Subject, body: Body, catalog: &Catalog, files: &Files) -> Self {

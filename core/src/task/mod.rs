@@ -156,6 +156,13 @@ impl Program {
 }
 
 impl Step {
+    /// The name of its class in Julep.
+    pub fn class(&self) -> String {
+        let capital = |word: &str| word[..1].to_uppercase() + &word[1..];
+        let suffix = if ["error", "if_else"].contains(&self.kind_name) { "WorkflowStep" } else { "Step" };
+        self.kind_name.split('_').map(capital).collect::<String>() + suffix
+    }
+
     pub fn target(&self) -> Option<&TargetRef> {
         if let StepKind::Call { target, .. } = &self.kind { Some(target) } else { None }
     }
@@ -187,6 +194,19 @@ pub struct TaskDraft {
 }
 
 impl TaskDraft {
+    pub fn canonical_name(&self) -> Option<&str> {
+        self.document["canonical_name"].as_str()
+    }
+
+    /// The document as it is stored under an id, from which a missing canonical name is made.
+    pub fn document_of(&self, id: &str) -> Map<String, Value> {
+        let mut document = self.document.clone();
+        if self.canonical_name().is_none() {
+            document["canonical_name"] = format!("task_{}", id.replace('-', "")).into();
+        }
+        document
+    }
+
     pub fn is_task(document: &Document) -> bool {
         document.value.get("main").is_some()
     }

@@ -71,7 +71,18 @@ fn draft(root: &Node, agent: Option<&Agent>) -> Option<TaskDraft> {
     let name = fields.require("name").and_then(|node| node.name(limits::TASK_NAME_CHARS));
     let description =
         fields.get("description").and_then(|node| node.text(limits::DOCUMENT_BYTES)).unwrap_or_default();
-    let canonical_name = fields.get("canonical_name").and_then(|node| node.name(limits::TASK_NAME_CHARS));
+    let canonical_name =
+        fields.get("canonical_name").and_then(|node| match node.name(limits::TASK_NAME_CHARS)? {
+            name if name.starts_with(|c: char| c.is_ascii_alphabetic())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') =>
+            {
+                Some(name)
+            }
+            name => node.refuse(
+                format!("`{name}` is not a canonical name"),
+                "use letters, digits and `_`, beginning with a letter",
+            ),
+        });
     let metadata = fields
         .get("metadata")
         .filter(|node| node.entries().is_some())
@@ -93,11 +104,10 @@ fn draft(root: &Node, agent: Option<&Agent>) -> Option<TaskDraft> {
     let written = compiler.read_workflows(workflows)?;
 
     let name = name?;
-    let generated: String =
-        name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' }).collect();
+
     let mut document = json!({
         "name": name,
-        "canonical_name": canonical_name.unwrap_or(&generated),
+        "canonical_name": canonical_name,
         "description": description,
         "metadata": metadata,
         "input_schema": input_schema,

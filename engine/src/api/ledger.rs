@@ -87,24 +87,14 @@ impl Context {
 
     /// Derived from the run's own entries, by the rule that fills the index.
     async fn rows_of_run(&self, id: RunId) -> Result<Vec<Row>> {
-        let (mut rows, mut run, mut seq) = (Vec::new(), None, 0);
-        loop {
-            let (commits, more) =
-                self.engine.history::<Run>(self.tenant.stream(Kind::Run, id), seq, limits::PAGE).await?;
-            for commit in commits {
-                // A row depends only on what the run was created with.
-                if seq == 0 {
-                    countersign_core::ledger::Fold::apply(&mut run, commit.stamp, &commit.entries[0])?;
-                }
-                rows.extend(
-                    run.iter().flat_map(|run: &Run| Row::of_commit(run, commit.stamp, &commit.entries)),
-                );
-                seq += 1;
-            }
-            if !more {
-                return Ok(rows);
-            }
-        }
+        let (run, mut rows) = (self.load_run(id, None).await?, Vec::new());
+        self.engine
+            .each_commit::<Run>(run.stream(), 0, |commit| {
+                rows.extend(Row::of_commit(run.get()?, commit.stamp, &commit.entries));
+                Ok(())
+            })
+            .await?;
+        Ok(rows)
     }
 
     pub async fn run_entries(&self, id: RunId, paging: &Paging) -> Result<Page<RunEntry>> {

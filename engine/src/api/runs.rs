@@ -130,12 +130,17 @@ impl Context {
         watch.run.get().cloned()
     }
 
-    pub async fn cancel_run(&self, id: RunId, workflow: Option<&str>) -> Result<RunView> {
+    pub async fn cancel_run(
+        &self,
+        id: RunId,
+        workflow: Option<&str>,
+        reason: Option<&str>,
+    ) -> Result<RunView> {
         let decide = |run: &Run, stamp| {
             if run.origin.actor != self.caller.actor {
                 self.caller.require(Tier::Admin)?;
             }
-            run.cancel(stamp, &self.caller.actor)
+            run.cancel(stamp, &self.caller.actor, reason)
         };
         self.command(self.load_run(id, workflow).await?, "cancel", decide).await
     }

@@ -10,6 +10,7 @@ use crate::tx::{Tx, transact};
 use countersign_core::access::Tier;
 use countersign_core::approval::Asker;
 use countersign_core::catalog::Quota;
+use countersign_core::claim::{self, Claim};
 use countersign_core::ledger::{Change, Index, Op, OpStatus, Row};
 use countersign_core::machine::{Execution, Run, Warrant};
 use countersign_core::plan::{Body, Embedded, Plan, Subject, SubjectKind};
@@ -21,13 +22,17 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-/// Julep's SDK may send further fields, which are ignored.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ExecutionRequest {
     pub input: Option<Value>,
     pub metadata: Option<Fields>,
     /// The hash that was previewed. If the plan is now another, the request is refused.
     pub plan_hash: Option<Hash>,
+    /// Julep's SDK may send these three, which are ignored.
+    pub output: Option<Value>,
+    pub error: Option<Value>,
+    pub transition_count: Option<Value>,
 }
 
 impl Context {
@@ -51,7 +56,13 @@ impl Context {
                 .as_ref()
                 .map_or((Change::Create, tx.stamp.at), |old| (Change::Update, old.created_at));
             let (name, document, program) =
-                (draft.name.clone(), Json::of(&draft.document), draft.program.clone());
+                (draft.name.clone(), Json::of(&draft.document_of(&id)), draft.program.clone());
+            if let Some(canonical) = draft.canonical_name() {
+                self.claim_name(&mut tx, canonical, &id).await?;
+            }
+            if let Some(same) = stored.state.as_ref().filter(|old| old.document == document) {
+                return Ok(same.clone());
+            }
             let task = Task {
                 id,
                 agent_id: agent_id.clone(),
@@ -65,6 +76,28 @@ impl Context {
             tx.save(&stored, &task, change, actor);
             task
         }))
+    }
+
+    async fn claim_name(&self, tx: &mut Tx<'_>, name: &str, id: &str) -> Result<()> {
+        let claim = tx.load::<Claim>(claim::key("task", &[name])).await?;
+        let holder = claim.state.as_ref().map(|claim| claim.holder.to_string());
+        if let Some(other) = holder.as_ref().filter(|holder| *holder != id) {
+            let other = tx.load::<Task>(other).await?;
+            tx.check(&other);
+            if other.get()?.view()?["canonical_name"] == name {
+                return Err(Error::conflict(format!(
+                    "task {} has the canonical name `{name}`",
+                    other.get()?.id
+                )));
+            }
+        }
+        if holder.as_deref() != Some(id) {
+            tx.keep(
+                &claim,
+                &Claim { holder: id.parse().expect("a task's id is a UUID"), since: tx.stamp.at },
+            );
+        }
+        Ok(())
     }
 
     pub async fn task(&self, id: &str) -> Result<Task> {
@@ -200,7 +233,7 @@ impl Context {
         plan.check_wired(&catalog)
     }
 
-    fn as_execution(&self, run: &Run) -> Result<Execution> {
+    pub(super) fn as_execution(&self, run: &Run) -> Result<Execution> {
         run.execution(&self.catalog()).ok_or_else(|| Error::not_found("execution", run.id()))
     }
 

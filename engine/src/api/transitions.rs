@@ -2,8 +2,7 @@
 
 use super::Context;
 use super::listing::{Direction, Items, Window};
-use super::runs::Wait;
-use countersign_core::ledger::Kind;
+use crate::streams::Loaded;
 use countersign_core::machine::{Run, TransitionRow};
 use countersign_core::{Error, Result, RunId, limits};
 use std::ops::Range;
@@ -14,7 +13,8 @@ const STRIDE: usize = 16;
 impl Context {
     /// A page may be short of its limit, if its outputs are large.
     pub async fn transitions(&self, run: RunId, window: &Window) -> Result<Items<TransitionRow>> {
-        let count = self.execution(run, &Wait::default()).await?.transition_count;
+        let run = &self.load_run(run, None).await?;
+        let count = self.as_execution(run.get()?)?.transition_count;
         let (is_newest_first, mut items, mut bytes) = (window.direction == Direction::Desc, Vec::new(), 0);
         // With a filter, the offset counts matching rows, which must be read to be counted.
         let (mut passed, mut to_skip) =
@@ -53,8 +53,8 @@ impl Context {
     }
 
     /// Finds the first of them by bisecting the run's commits.
-    async fn numbered(&self, run: RunId, wanted: Range<u64>) -> Result<Vec<TransitionRow>> {
-        let (mut low, mut high) = (0, self.load_run(run, None).await?.chain.len);
+    async fn numbered(&self, run: &Loaded<Run>, wanted: Range<u64>) -> Result<Vec<TransitionRow>> {
+        let (mut low, mut high) = (0, run.chain.len);
         while high - low > STRIDE as u64 {
             let middle = low + (high - low) / 2;
             match self.rows_from(run, middle).await?.0.first() {
@@ -72,10 +72,14 @@ impl Context {
     }
 
     /// The first rows from a commit on, and the commit to go on from.
-    async fn rows_from(&self, run: RunId, mut seq: u64) -> Result<(Vec<TransitionRow>, Option<u64>)> {
+    async fn rows_from(
+        &self,
+        loaded: &Loaded<Run>,
+        mut seq: u64,
+    ) -> Result<(Vec<TransitionRow>, Option<u64>)> {
+        let run = loaded.get()?;
         loop {
-            let (commits, more) =
-                self.engine.history::<Run>(self.tenant.stream(Kind::Run, run), seq, STRIDE).await?;
+            let (commits, more) = self.engine.history::<Run>(loaded.stream().clone(), seq, STRIDE).await?;
             seq += commits.len() as u64;
             let rows: Vec<_> = commits
                 .iter()

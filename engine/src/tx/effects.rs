@@ -96,6 +96,10 @@ impl Tx<'_> {
             let is_worth_keeping = run.calls_in_flight().next().is_none() || before.chain.len % 16 == 1;
             let after = self.append_uncached(before, &entries, run, Some(&cause));
             self.written.extend(is_worth_keeping.then(|| crate::recent::Kept::of(&after)).flatten());
+            if let Some(snapshot) = after.get()?.snapshot(&after.chain) {
+                let sealed = after.chain.seal_snapshot(self.stamp.id, &snapshot);
+                self.put_blob(crate::streams::snapshot_name(after.stream()), Some(sealed));
+            }
             after
         };
         let (mut calls, mut charges) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());

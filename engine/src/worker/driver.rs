@@ -9,7 +9,7 @@ use crate::secrets::Secrets;
 use crate::streams::Loaded;
 use crate::tx::Tx;
 use countersign_core::ledger::StreamId;
-use countersign_core::machine::{Decision, Dispatch, Outcome, Report, Run, World};
+use countersign_core::machine::{Decision, Dispatch, Lack, Outcome, Report, Run, World};
 use countersign_core::plan::{Files, Plan};
 use countersign_core::{Code, Millis, Result, Timestamp};
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -41,7 +41,7 @@ pub(super) async fn drive(
     invocation: Option<Invocation>,
 ) -> Result<Option<Timestamp>> {
     // Where every commit is checked, a stale copy is safe to start from: the first one finds it out.
-    let run = match worker.engine.recent.get(stream).filter(|_| shift.is_sole_worker) {
+    let run = match worker.engine.recent.get(stream).filter(|_| worker.engine.store.checks_cheaply()) {
         Some(cached) => cached,
         None => worker.engine.load(stream.clone()).await?,
     };
@@ -124,7 +124,12 @@ impl Driver<'_> {
             engine.refresh_catalog(tenant).await?;
         }
         let mut tx = Tx::begin(engine, tenant);
-        let decision = self.decide(&mut tx).await?;
+        let mut decision = self.decide(&mut tx).await?;
+        while let Some(lack) = decision.lacks {
+            Box::pin(self.fetch(lack)).await?;
+            tx = Tx::begin(engine, tenant);
+            decision = self.decide(&mut tx).await?;
+        }
         let (due, now) = (decision.due, tx.stamp.at);
         let (after, dispatches) = tx.enact(&self.run, "advance", decision).await?;
         let secrets = if dispatches.is_empty() { None } else { Some(tx.secrets().await?) };
@@ -146,6 +151,20 @@ impl Driver<'_> {
             return Ok(None);
         }
         Ok(self.heard.is_empty().then_some(due))
+    }
+
+    async fn fetch(&mut self, lack: Lack) -> Result<()> {
+        let Lack::Results(mut recall) = lack;
+        let (since, len) = (recall.since, self.run.chain.len);
+        self.worker
+            .engine
+            .each_commit::<Run>(self.run.stream(), since, |commit| {
+                commit.entries.iter().filter(|_| commit.seq < len).for_each(|entry| recall.read(entry));
+                Ok(())
+            })
+            .await?;
+        self.run.state.as_mut().expect("it was decided on").put_back(recall);
+        Ok(())
     }
 
     async fn decide(&self, tx: &mut Tx<'_>) -> Result<Decision> {

@@ -202,8 +202,15 @@ pub async fn store_estate(
     Ok(applied)
 }
 
+/// Its id comes from its name, so that an edited file is a new version of the same task.
 pub async fn store_task(client: &Client, file: &SourceFile) -> Result<Value> {
-    client.post("/tasks", &file.document.value).await.map_err(|failure| file.blame(failure))
+    let name = file.document.value["name"].as_str().unwrap_or_default();
+    let digest = countersign_core::Hasher::new("countersign/task/1").field(name).finish().0;
+    let id = uuid::Builder::from_custom_bytes(*digest.first_chunk().expect("it has 32 bytes")).into_uuid();
+    client
+        .send(Method::PUT, &format!("/tasks/{id}"), &file.document.value)
+        .await
+        .map_err(|failure| file.blame(failure))
 }
 
 /// Creates the workflow of the file's name, or brings it in line with the file.

@@ -114,7 +114,7 @@ fn runs(api: &mut Api) {
             Write,
             200,
             "Cancel one's own run, or as an admin any",
-            |c: Call| async move { c.context.cancel_run(c.run()?, c.param("id")).await },
+            |c: Call| async move { c.context.cancel_run(c.run()?, c.param("id"), None).await },
         );
         api.route(
             &format!("POST {run}/resolve"),

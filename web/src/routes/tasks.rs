@@ -16,10 +16,13 @@ use serde_json::{Value, json};
 type List = Call<Nothing, Window>;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct StatusChange {
     /// `running`, the default, or `cancelled`.
     status: Option<String>,
     input: Option<Value>,
+    /// Why it is cancelled.
+    reason: Option<String>,
 }
 
 pub(super) fn routes(api: &mut Api) {
@@ -81,6 +84,15 @@ fn tasks(api: &mut Api) {
             c.context.tasks(c.param("id"), &c.query).await
         });
     }
+    api.route(
+        "PUT /tasks/{id}",
+        Write,
+        200,
+        "Create or replace a task of no agent",
+        |c: Call<Unread<TaskDraft>>| async move {
+            c.context.put_task(None, Some(c.id()), &c.document).await?.view()
+        },
+    );
     api.route("GET /tasks/{id}", Read, 200, "Get a task", |c: Call| async move {
         c.context.task(c.id()).await?.view()
     });
@@ -112,7 +124,9 @@ fn executions(api: &mut Api) {
                     .resume(c.run()?, Json::of(&c.body.input), c.header("idempotency-key"))
                     .await
                     .map(drop),
-                Some("cancelled") => c.context.cancel_run(c.run()?, None).await.map(drop),
+                Some("cancelled") => {
+                    c.context.cancel_run(c.run()?, None, c.body.reason.as_deref()).await.map(drop)
+                }
                 Some(_) => Err(Error::invalid("`status` must be `running` or `cancelled`")),
             }
         },

@@ -16,6 +16,7 @@ impl TaskState {
         payload: Option<&Json>,
         program: &Program,
         at: Timestamp,
+        seq: u64,
     ) -> Option<()> {
         match fact {
             Fact::Transition(transition) => {
@@ -25,9 +26,13 @@ impl TaskState {
                     (transition.n + 1, Some((transition.r#type, payload.cloned(), at)));
             }
             Fact::Loop { frame } => {
-                let items = payload?.parse::<Vec<Json>>().ok()?.into();
+                let items = payload?.parse::<Vec<Json>>().ok()?;
                 let looping = Looping {
-                    items,
+                    list: payload?.clone(),
+                    count: items.len(),
+                    items: Arc::new(items.into()),
+                    began: (seq, self.transitions),
+                    is_shelved: false,
                     started: 0,
                     running: 0,
                     results: Default::default(),
@@ -52,7 +57,7 @@ impl TaskState {
             Fact::Sleep { frame, until } => self.frames.get_mut(frame)?.doing = Doing::Sleeping(*until),
             Fact::EarlyInput { key } => {
                 self.input_keys.insert_mut(*key);
-                self.early.enqueue_mut((*key, payload?.clone()));
+                self.early.push_back((*key, payload?.clone()));
             }
             Fact::Metadata => self.metadata = payload.cloned(),
             Fact::Logged => {}
@@ -94,8 +99,8 @@ impl TaskState {
 
     fn take_input(&mut self, key: Hash) {
         self.input_keys.insert_mut(key);
-        if self.early.peek().is_some_and(|(oldest, _)| *oldest == key) {
-            self.early.dequeue_mut();
+        if self.early.front().is_some_and(|(oldest, _)| *oldest == key) {
+            self.early.pop_front();
         }
     }
 

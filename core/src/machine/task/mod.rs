@@ -57,6 +57,9 @@ pub struct Move {
     pub step: usize,
     #[serde(default, skip_serializing_if = "is_zero")]
     pub scope: FrameId,
+    /// The list of steps that `step` counts in.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub block: Block,
     pub label: Option<String>,
     /// On `init_branch`: the parent frame, the block to run and the position among the parent's branches.
     pub opens: Option<(FrameId, Block, usize)>,
@@ -75,7 +78,7 @@ fn is_zero<T: Default + PartialEq>(number: &T) -> bool {
     *number == T::default()
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct TaskState {
     pub frames: rpds::RedBlackTreeMapSync<FrameId, Frame>,
     /// The frames that do not wait for branches of their own.
@@ -85,12 +88,12 @@ pub(super) struct TaskState {
     pub transitions: u64,
     pub latest: Option<(Transition, Option<Json>, Timestamp)>,
     /// Inputs that came before their wait, oldest first.
-    pub early: rpds::QueueSync<(Hash, Json)>,
+    pub early: std::collections::VecDeque<(Hash, Json)>,
     pub input_keys: rpds::RedBlackTreeSetSync<Hash>,
     pub metadata: Option<Json>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Frame {
     /// The parent frame, and this one's position among its branches.
     pub parent: Option<(FrameId, usize)>,
@@ -111,7 +114,7 @@ pub(super) struct Frame {
     pub state: Option<Arc<Vec<(String, Json)>>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Doing {
     Ready,
     Branching,
@@ -130,9 +133,17 @@ pub(super) enum Doing {
     },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Looping {
-    pub items: Arc<[Json]>,
+    pub list: Json,
+    /// `list`, taken apart on first use.
+    #[serde(skip)]
+    items: Arc<std::sync::OnceLock<Vec<Json>>>,
+    pub count: usize,
+    /// The commit and the transition at which it began.
+    pub began: (u64, FrameId),
+    /// Whether a snapshot has left out some of `results`.
+    pub is_shelved: bool,
     pub started: usize,
     pub running: usize,
     /// Results that are not yet reduced, by position.
@@ -141,7 +152,34 @@ pub(super) struct Looping {
     pub reduced: Option<Json>,
 }
 
+impl Looping {
+    pub fn items(&self) -> &[Json] {
+        self.items.get_or_init(|| self.list.parse().unwrap_or_default())
+    }
+}
+
 impl Frame {
+    fn each_value(&mut self, visit: &mut dyn FnMut(&mut Json)) {
+        visit(&mut self.value);
+        if let Some(history) = &mut self.history {
+            for position in 0..history.len() {
+                let (input, output) = &mut history[position];
+                [input, output].into_iter().for_each(&mut *visit);
+            }
+        }
+        self.state.iter_mut().flat_map(Arc::make_mut).for_each(|(_, value)| visit(value));
+        match &mut self.doing {
+            Doing::Ready | Doing::Branching | Doing::Sleeping(_) => {}
+            Doing::Waiting { info: value, .. } | Doing::Done { output: value, .. } => visit(value),
+            Doing::Looping(looping) => {
+                for position in looping.results.keys().copied().collect::<Vec<_>>() {
+                    looping.results.get_mut(&position).into_iter().for_each(&mut *visit);
+                }
+                looping.reduced.iter_mut().chain([&mut looping.list]).for_each(visit);
+            }
+        }
+    }
+
     /// The id of its current step, and so of that step's call.
     pub fn place(&self) -> String {
         if self.history.is_some() { format!("{}.{}", self.path, self.step) } else { self.path.to_string() }
@@ -149,6 +187,20 @@ impl Frame {
 }
 
 impl TaskState {
+    pub fn each_frame(&mut self, mut visit: impl FnMut(&mut Frame)) {
+        for id in self.frames.keys().copied().collect::<Vec<_>>() {
+            self.frames.get_mut(&id).into_iter().for_each(&mut visit);
+        }
+    }
+
+    pub fn each_value(&mut self, visit: &mut dyn FnMut(&mut Json)) {
+        let replies = self.calls.values_mut().flat_map(|call| &mut call.reply);
+        let latest = self.latest.iter_mut().flat_map(|(_, value, _)| value);
+        replies.chain(latest).chain(&mut self.metadata).for_each(&mut *visit);
+        self.early.iter_mut().for_each(|(_, input)| visit(input));
+        self.each_frame(|frame| frame.each_value(visit));
+    }
+
     pub fn leaf_frames(&self) -> impl Iterator<Item = (FrameId, &Frame)> {
         self.leaves.iter().map(|id| (*id, &self.frames[id]))
     }

@@ -3,7 +3,7 @@
 use super::{Doing, Frame, FrameId, Looping, Move, TaskState, Transition, names};
 use crate::machine::state::Flow;
 use crate::machine::turn::Turn;
-use crate::machine::{Fact, RunStatus, World};
+use crate::machine::{Fact, Lack, Recall, RunStatus, World};
 use crate::plan::TargetRef;
 use crate::task::{Block, Case, Loop, Program, Step, StepKind, Template};
 use crate::{Hash, Json, Millis, limits};
@@ -23,10 +23,13 @@ impl Turn {
     /// A transition at a frame's cursor. Before `init`, the cursor is the start of `main`.
     pub(in crate::machine) fn move_of(&self, r#type: Transition, frame: FrameId) -> Move {
         let task = self.task();
-        let (workflow, step, scope) =
-            task.frames.get(&frame).map_or(("main".into(), 0, 0), |it| (it.name.clone(), it.step, it.scope));
+        let start =
+            || ("main".into(), 0, 0, self.run.plan.program().map_or(0, |program| program.workflows["main"]));
+        let (workflow, step, scope, block) =
+            task.frames.get(&frame).map_or_else(start, |it| (it.name.clone(), it.step, it.scope, it.block));
         Move {
             r#type,
+            block,
             n: task.transitions,
             frame,
             workflow,
@@ -237,6 +240,7 @@ impl Turn {
                 workflow,
                 scope: scope.unwrap_or(id),
                 opens: Some(opens),
+                block: opens.1,
                 ..self.move_of(Transition::InitBranch, id)
             },
             value,
@@ -264,7 +268,7 @@ impl Turn {
 
     fn wait(&mut self, id: FrameId, info: Json, timeout: Millis) -> Moved {
         self.make(Move { until: Some(self.stamp.at + timeout), ..self.move_of(Transition::Wait, id) }, info)?;
-        match self.task().early.peek().cloned() {
+        match self.task().early.front().cloned() {
             Some((key, input)) => {
                 self.make(Move { key: Some(key), ..self.move_of(Transition::Resume, id) }, input)
             }
@@ -303,7 +307,11 @@ impl Turn {
             self.record(Fact::Reduced { frame: id }, Some(reduced));
             return Ok(true);
         }
-        if looping.started == looping.items.len() {
+        if looping.started == looping.count {
+            if looping.is_shelved {
+                self.lacks = Some(Lack::Results(Recall::new(id, looping.began)));
+                return Ok(false);
+            }
             if looping.results.is_empty() {
                 return self.close(id, frame, program, so_far.clone(), false);
             }
@@ -317,17 +325,17 @@ impl Turn {
                 false,
             );
         }
-        for position in looping.started..looping.items.len().min(looping.started + repeat.width) {
+        for position in looping.started..looping.count.min(looping.started + repeat.width) {
             let stem = format_args!("`{}`[{}].{}", frame.name, frame.step, repeat.name);
             let (name, body, item) = match repeat.items {
                 None => (format!("PAR:{stem}[{position}]"), repeat.bodies[position], &frame.value),
                 Some(_) if repeat.width == 1 => {
-                    (format!("{stem}[{position}]"), repeat.bodies[0], &looping.items[position])
+                    (format!("{stem}[{position}]"), repeat.bodies[0], &looping.items()[position])
                 }
                 Some(_) => (
                     format!("PAR:{stem}[{}][{}]", position / repeat.width, position % repeat.width),
                     repeat.bodies[0],
-                    &looping.items[position],
+                    &looping.items()[position],
                 ),
             };
             self.open((id, body, position), frame, name.into(), Some(frame.scope), item.clone())?;

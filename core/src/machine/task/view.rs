@@ -64,10 +64,11 @@ impl TransitionRow {
         Some(u64::from(id.as_u128() as u32)).filter(|number| numbered(run, *number) == id)
     }
 
-    pub fn of_commit(run: RunId, stamp: Stamp, entries: &[Entry<Fact>]) -> Vec<Self> {
-        let (mut rows, mut logged) = (Vec::new(), None);
+    pub fn of_commit(run: &Run, stamp: Stamp, entries: &[Entry<Fact>]) -> Vec<Self> {
+        let (mut rows, mut logged, program, run) = (Vec::new(), None, run.plan.program(), run.id());
         for Entry { fact, payload } in entries {
-            let Fact::Transition(Move { r#type, n, workflow, step, scope, label, callee, .. }) = fact else {
+            let Fact::Transition(Move { r#type, n, workflow, step, scope, label, callee, block, .. }) = fact
+            else {
                 logged = payload.as_ref().filter(|_| *fact == Fact::Logged);
                 continue;
             };
@@ -84,6 +85,11 @@ impl TransitionRow {
                 (Transition::Step, None) => Some(cursor(workflow, step + 1, *scope)),
                 _ => None,
             };
+            let class = program
+                .and_then(|program| program.blocks.get(*block)?.get(*step))
+                .map(crate::task::Step::class);
+            let mut metadata = json!({"step_type": class});
+            logged.take().into_iter().for_each(|value| metadata["log"] = json!(value));
             rows.push(Self {
                 id: numbered(run, *n),
                 execution_id: run,
@@ -92,7 +98,7 @@ impl TransitionRow {
                 next,
                 output: payload.clone(),
                 step_label: label.clone(),
-                metadata: logged.take().map_or(json!({}), |value| json!({"log": value})),
+                metadata,
                 created_at: stamp.at,
                 updated_at: stamp.at,
                 number: *n,
@@ -174,7 +180,7 @@ impl Run {
                 std::cmp::Ordering::Greater => view(&StepState::default()),
                 std::cmp::Ordering::Equal => match root.map(|root| &root.doing) {
                     Some(Doing::Looping(it)) => StepView {
-                        progress: Some((it.started - it.running + answered, it.items.len())),
+                        progress: Some((it.started - it.running + answered, it.count)),
                         ..view(&current)
                     },
                     _ => view(&current),

@@ -145,7 +145,7 @@ impl Sim {
                 let resolution = Resolution { step_ref, happened, evidence: "its log".into(), output: None };
                 run.resolve(stamp, &admin.actor, &resolution).into_iter().for_each(|it| self.commit(it));
             }
-            Event::Cancel => run.cancel(stamp, &admin.actor).into_iter().for_each(|it| self.commit(it)),
+            Event::Cancel => run.cancel(stamp, &admin.actor, None).into_iter().for_each(|it| self.commit(it)),
         }
         let world = World {
             tenant: &Tenant::default(),
