@@ -33,6 +33,12 @@ pub const TRANSITIONS: u64 = 5_000_000;
 pub const COMPUTED_BYTES: usize = 64 << 20;
 pub const LONGEST_INPUT_WAIT: Millis = Millis::hours(31 * 24);
 pub const EARLY_INPUTS: usize = 100;
+pub const DEFAULT_TURNS: u64 = 25;
+pub const TURNS: u64 = 200;
+/// The calls that a model may ask for in one turn.
+pub const TOOL_CALLS: usize = 128;
+/// A run reads each of these with every decision, so its further calls wait until one is decided.
+pub const CALL_APPROVALS: usize = 32;
 /// After this many entries, units of fuel or bytes, a task commits and lets other work have its turn.
 pub const TURN_ENTRIES: usize = 512;
 pub const TURN_FUEL: usize = 200_000;
@@ -55,9 +61,12 @@ pub const CATALOG_ITEMS: usize = 5_000;
 
 pub const QUORUM: u32 = 64;
 pub const APPROVAL_WINDOW: Millis = Millis::hours(24);
+pub const STANDING_WINDOW: Millis = Millis::hours(7 * 24);
 pub const LONGEST_WINDOW_SECONDS: u64 = 366 * 86_400;
 
 pub const DEFAULT_TIMEOUT: Millis = Millis::seconds(30);
+/// The most that fits a Lambda function of the default length.
+pub const MODEL_TIMEOUT: Millis = Millis::seconds(100);
 pub const LONGEST_TIMEOUT: Millis = Millis::hours(24);
 /// Past an action's timeout, the time that its worker has to record the outcome.
 pub const DEADLINE_MARGIN: Millis = Millis::seconds(30);

@@ -13,10 +13,21 @@ pub struct Schema {
 }
 
 impl Schema {
-    pub(crate) fn read(node: &crate::source::Node) -> Option<Self> {
-        let mut source = node.value.clone();
+    pub fn new(mut source: Value) -> Self {
         source.sort_all_objects();
-        let schema = Self { source, compiled: Arc::default() };
+        Self { source, compiled: Arc::default() }
+    }
+
+    pub fn source(&self) -> &Value {
+        &self.source
+    }
+
+    pub fn defect(&self) -> Option<&String> {
+        self.validator().as_ref().err()
+    }
+
+    pub(crate) fn read(node: &crate::source::Node) -> Option<Self> {
+        let schema = Self::new(node.value.clone());
         match schema.validator() {
             Ok(_) => Some(schema),
             Err(cause) => node.refuse(

@@ -1,6 +1,6 @@
 //! The engine's shared state: its ports, its key, and what it caches for each tenant.
 
-use crate::actions::http::HttpClient;
+use crate::actions::client::HttpClient;
 use crate::ports::{Clock, Cloud, Queue, Store};
 use crate::secrets::Secrets;
 use crate::streams::Loaded;
@@ -20,8 +20,10 @@ pub struct Shared {
     pub(crate) cloud: std::sync::OnceLock<Arc<dyn Cloud>>,
     pub(crate) key: Key,
     pub(crate) http: HttpClient,
+    pub(crate) mcp: crate::actions::mcp::Sessions,
     pub(crate) watchers: Watchers,
     pub(crate) recent: crate::recent::Recent,
+    pub(crate) legacies: crate::legacies::Legacies,
     clock: Arc<dyn Clock>,
     tenants: RwLock<HashMap<Tenant, Arc<TenantCache>>>,
 }
@@ -64,8 +66,20 @@ impl std::ops::Deref for Engine {
 impl Engine {
     /// `key` seals every payload and secret, and must be kept outside the store.
     pub fn new(store: Arc<dyn Store>, queue: Arc<dyn Queue>, clock: Arc<dyn Clock>, key: Key) -> Self {
-        let (cloud, http, watchers, recent, tenants) = Default::default();
-        Self(Arc::new(Shared { store, queue, cloud, key, http, watchers, recent, clock, tenants }))
+        let (cloud, http, mcp, watchers, recent, legacies, tenants) = Default::default();
+        Self(Arc::new(Shared {
+            store,
+            queue,
+            cloud,
+            key,
+            http,
+            mcp,
+            watchers,
+            recent,
+            legacies,
+            clock,
+            tenants,
+        }))
     }
 
     pub fn with_cloud(self, cloud: Arc<dyn Cloud>) -> Self {

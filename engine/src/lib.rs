@@ -8,6 +8,8 @@ pub mod ports;
 
 mod actions;
 mod engine;
+mod legacies;
+mod planning;
 mod recent;
 mod secrets;
 mod streams;
@@ -15,7 +17,7 @@ mod tx;
 mod watch;
 mod worker;
 
-pub use actions::http::HttpClient;
+pub use actions::client::HttpClient;
 pub use api::Context;
 pub use engine::Engine;
 pub use ports::{Clock, Cloud, Queue, Store, SystemClock};

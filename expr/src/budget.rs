@@ -56,9 +56,10 @@ impl<'a> Vm<'a> {
 
     /// Charges for work. One unit is about one step of the evaluator.
     pub fn charge(&mut self, fuel: usize) -> Result<()> {
-        let spent = Some(self.env.spent.get().saturating_add(fuel)).filter(|spent| *spent <= FUEL);
+        let spent = Some(self.env.spent.fuel.get().saturating_add(fuel)).filter(|spent| *spent <= FUEL);
         self.env
             .spent
+            .fuel
             .set(spent.ok_or_else(|| Error::new("TimeoutError", "the expression ran out of fuel"))?);
         Ok(())
     }
@@ -105,12 +106,14 @@ impl<'a> Vm<'a> {
 
     /// Milliseconds since 1970, the same throughout an evaluation.
     pub fn now_ms(&self) -> i64 {
+        self.env.spent.chance.set(true);
         self.env.now_ms
     }
 
     /// The next 64 bits of a sequence that depends on the seed alone.
     pub fn random(&mut self) -> u64 {
         const ODD: u128 = 0x2360_ed05_1fc6_5da4_4385_df64_9fcc_f645;
+        self.env.spent.chance.set(true);
         self.random = self.random.wrapping_add(1).wrapping_mul(ODD);
         ((self.random ^ (self.random >> 64)).wrapping_mul(ODD) >> 64) as u64
     }

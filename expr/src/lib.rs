@@ -23,6 +23,7 @@ mod source;
 mod tree;
 mod value;
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 
@@ -39,8 +40,15 @@ pub struct Env<'a> {
     pub names: &'a dyn Fn(&str) -> Option<Data>,
     pub now_ms: i64,
     pub seed: u128,
-    /// The fuel used so far. Evaluations that share this share one limit.
-    pub spent: &'a std::cell::Cell<usize>,
+    /// Evaluations that share this share one limit.
+    pub spent: &'a Spent,
+}
+
+#[derive(Default)]
+pub struct Spent {
+    pub fuel: Cell<usize>,
+    /// Whether the clock or the seed was read.
+    pub chance: Cell<bool>,
 }
 
 /// A parsed expression or template, cheap to clone.
@@ -81,9 +89,9 @@ impl Expr {
         left.is_name("results") && matches!(&items[..], [item] if item.is_name("_"))
     }
 
-    /// Whether it is a template with nothing to compute.
-    pub fn is_plain_text(&self) -> bool {
-        matches!(self.0.root.kind, Kind::PlainText(_))
+    /// The text of a template with nothing to compute.
+    pub fn plain_text(&self) -> Option<&str> {
+        if let Kind::PlainText(text) = &self.0.root.kind { Some(text) } else { None }
     }
 
     /// The value, as compact JSON.

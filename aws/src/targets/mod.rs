@@ -37,7 +37,7 @@ impl Cloud for AwsTargets {
                     .await
                     .unwrap_or_else(|outcome| outcome)
             }
-            Transport::Http(_) | Transport::Command(_) => {
+            Transport::Http(_) | Transport::Command(_) | Transport::Mcp(_) | Transport::Chat(_) => {
                 Outcome::NotSent { why: "this is not an AWS action".into() }
             }
         }

@@ -1,8 +1,10 @@
 //! Approvals: votes counted by person, a deadline that needs no sweep, and a single use.
 
+mod standing;
 mod terms;
 
-pub use terms::{ApprovalRequest, Asker, BUILT_IN, FIRE, Purpose, Terms};
+pub use standing::{Bounds, Standing, StandingRequest};
+pub use terms::{ApprovalRequest, Asker, BUILT_IN, CALL, FIRE, Purpose, RAISE, Terms};
 
 use crate::access::{Caller, Tier};
 use crate::catalog::policy::RiskTier;
@@ -69,7 +71,7 @@ pub struct Vote {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Fact {
-    /// Its payload, if any, is the plan to start.
+    /// Its payload, if any, is the plan or the call to be approved.
     Opened {
         id: ApprovalId,
         terms: Arc<Terms>,
@@ -94,7 +96,7 @@ pub struct Approval {
     pub id: ApprovalId,
     pub terms: Arc<Terms>,
     pub opened_at: Timestamp,
-    plan: Option<Json>,
+    subject: Option<Json>,
     pub votes: Vec<Vote>,
     pub spent_by: Option<RunId>,
     /// As last written; `status` also looks at the clock.
@@ -129,11 +131,34 @@ pub struct ApprovalView {
     pub step_ref: Option<String>,
     /// What is being approved. Left out of lists.
     pub plan: Option<Preview>,
+    /// Left out of events.
+    pub call: Option<CallPreview>,
+    pub standing: Option<Bounds>,
+    /// What a standing approval's runs have used, where it limits that. Left out of lists.
+    pub used: Option<Used>,
+}
+
+/// One call, as its approver sees it.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct CallPreview {
+    pub action: String,
+    pub target: String,
+    /// Exactly what is sent, but for the values of secrets.
+    pub arguments: Json,
+    /// What a model said as it asked for the call. Nothing vouches for it.
+    pub explanation: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Used {
+    pub runs: u64,
+    pub spent: crate::spend::Money,
 }
 
 impl Approval {
-    pub fn open(id: ApprovalId, terms: Terms, plan: Option<&Plan>) -> Entry<Fact> {
-        Entry { fact: Fact::Opened { id, terms: terms.into() }, payload: plan.map(Json::of) }
+    pub fn open(id: ApprovalId, terms: Terms, subject: Option<Json>) -> Entry<Fact> {
+        Entry { fact: Fact::Opened { id, terms: terms.into() }, payload: subject }
     }
 
     /// Approved, and still to be spent on a run.
@@ -142,7 +167,23 @@ impl Approval {
         self.recorded == ApprovalStatus::Approved && is_for_plan && self.spent_by.is_none()
     }
 
+    /// What it covers, if it is a standing approval that was granted and is not revoked.
+    pub fn standing(&self) -> Option<Standing> {
+        let Purpose::Standing { definition_hash, bounds } = &self.terms.purpose else { return None };
+        let (id, definition_hash, bounds, approvers) =
+            (self.id, *definition_hash, bounds.clone(), self.approvers().cloned().collect());
+        (self.recorded == ApprovalStatus::Approved).then_some(Standing {
+            id,
+            definition_hash,
+            bounds,
+            approvers,
+        })
+    }
+
     pub fn status(&self, now: Timestamp) -> ApprovalStatus {
+        if self.standing().is_some_and(|standing| now >= standing.bounds.until) {
+            return ApprovalStatus::Expired;
+        }
         // A queued run starts by itself. Only a stop or an outage can delay it, and neither may fail it.
         let can_expire =
             self.recorded == ApprovalStatus::Pending || self.is_unspent() && self.terms.run().is_none();
@@ -159,11 +200,7 @@ impl Approval {
 
     /// Who approved, in words for the ledger.
     pub fn signatures(&self) -> String {
-        let name = |actor: &Actor| match actor.is_terminal() {
-            true => "the person at the local store's terminal".into(),
-            false => actor.to_string(),
-        };
-        format!("approved by {}", self.approvers().map(name).collect::<Vec<_>>().join(" and "))
+        signatures(self.approvers())
     }
 
     fn require_pending(&self, now: Timestamp) -> Result<()> {
@@ -250,16 +287,22 @@ impl Approval {
     }
 
     pub fn plan(&self) -> Result<Option<Plan>> {
-        self.plan.as_ref().map(Json::parse).transpose()
+        self.subject.as_ref().filter(|_| self.terms.run().is_none()).map(Json::parse).transpose()
     }
 
-    /// Takes back an approval that was granted and not yet spent.
+    pub fn call(&self) -> Option<CallPreview> {
+        self.subject.as_ref().filter(|_| matches!(self.terms.purpose, Purpose::Call { .. }))?.parse().ok()
+    }
+
+    /// Takes back a standing approval, or a plan's that was granted and not yet spent.
     pub fn revoke(&self, caller: &Caller, now: Timestamp) -> Result<Vec<Entry<Fact>>> {
         if caller.actor != self.terms.requested_by && caller.tier < Tier::Admin && !caller.may_decide() {
             return Err(Error::forbidden("only the requester, an approver or an admin revokes an approval"));
         }
-        if !self.is_unspent() || self.status(now) != ApprovalStatus::Approved {
-            return Err(Error::conflict("only a plan's approval that is granted and unspent can be revoked"));
+        if !self.is_unspent() && self.standing().is_none() || self.status(now) != ApprovalStatus::Approved {
+            return Err(Error::conflict(
+                "only a standing approval in force, or a plan's that is granted and unspent, can be revoked",
+            ));
         }
         Ok(vec![closed(ApprovalStatus::Canceled, Some(&caller.actor))])
     }
@@ -289,7 +332,18 @@ impl Approval {
             decided_at: self.decided_at,
             plan_hash: terms.plan_hash(),
             run_ref: terms.run().or(self.spent_by),
-            step_ref: if let Purpose::Gate { step, .. } = terms.purpose { Some(step) } else { None },
+            call: None,
+            used: None,
+            standing: if let Purpose::Standing { bounds, .. } = &terms.purpose {
+                Some(bounds.clone())
+            } else {
+                None
+            },
+            step_ref: if let Purpose::Gate { step, .. } | Purpose::Call { step, .. } = terms.purpose {
+                Some(step)
+            } else {
+                None
+            },
             plan: None,
             action: terms.action,
             subject_kind: terms.subject_kind,
@@ -303,6 +357,14 @@ impl Approval {
             escalate_at: terms.escalate_at,
         }
     }
+}
+
+fn signatures<'a>(approvers: impl Iterator<Item = &'a Actor>) -> String {
+    let name = |actor: &Actor| match actor.is_terminal() {
+        true => "the person at the local store's terminal".into(),
+        false => actor.to_string(),
+    };
+    format!("approved by {}", approvers.map(name).collect::<Vec<_>>().join(" and "))
 }
 
 fn closed(status: ApprovalStatus, by: Option<&Actor>) -> Entry<Fact> {
@@ -320,7 +382,7 @@ impl Fold for Approval {
                     id: *id,
                     terms: terms.clone(),
                     opened_at: stamp.at,
-                    plan: entry.payload.clone(),
+                    subject: entry.payload.clone(),
                     votes: Vec::new(),
                     spent_by: None,
                     recorded: ApprovalStatus::Pending,

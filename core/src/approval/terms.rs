@@ -4,7 +4,8 @@ use crate::catalog::Catalog;
 use crate::catalog::policy::{RiskTier, Rule};
 use crate::finding::Concern;
 use crate::plan::{Plan, SubjectKind};
-use crate::{Actor, Hash, Hasher, Millis, Result, RunId, Timestamp, limits};
+use crate::spend::{Ceiling, Money};
+use crate::{Actor, Hash, Hasher, Json, Millis, Result, RunId, Timestamp, limits};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,13 +14,20 @@ const GATE: &str = "orchestration.workflow.gate";
 pub const FIRE: &str = "orchestration.schedule.fire";
 const EXECUTE: &str = "orchestration.task.execute";
 const REENABLE: &str = "security.killswitch.reenable";
+pub const CALL: &str = "orchestration.action.call";
+pub const RAISE: &str = "finops.budget.raise";
+const STANDING: &str = "orchestration.standing";
 /// The engine's own approvals: each action, with the kind of its subject.
-pub const BUILT_IN: [(&str, &str); 5] = [
+pub const BUILT_IN: [(&str, &str); 9] = [
     (RUN, "workflow"),
     (GATE, "workflow_step"),
     (FIRE, "schedule"),
     (EXECUTE, "task"),
     (REENABLE, "killswitch"),
+    (CALL, "action"),
+    (RAISE, "run"),
+    (STANDING, "task"),
+    (STANDING, "workflow"),
 ];
 
 /// What an approval unlocks. Only the engine sets this, so an approval made by hand unlocks nothing,
@@ -42,6 +50,22 @@ pub enum Purpose {
         run: RunId,
         step: String,
         plan_hash: Hash,
+    },
+    /// One call. Its hash covers the run's plan, the step and the arguments.
+    Call {
+        run: RunId,
+        step: String,
+        plan_hash: Hash,
+    },
+    Raise {
+        run: RunId,
+        plan_hash: Hash,
+        budget: Ceiling,
+        allowance: Money,
+    },
+    Standing {
+        definition_hash: Hash,
+        bounds: super::Bounds,
     },
     Reenable,
 }
@@ -87,6 +111,29 @@ pub struct Asker<'a> {
     pub catalog: &'a Catalog,
 }
 
+fn action_to_run(kind: SubjectKind) -> &'static str {
+    match kind {
+        SubjectKind::Schedule => FIRE,
+        SubjectKind::Task => EXECUTE,
+        _ => RUN,
+    }
+}
+
+fn quorum(rule: &Rule, risk_tier: Option<RiskTier>, asked: Option<u32>) -> u32 {
+    rule.required_approvals.or(asked).unwrap_or(1).max(if risk_tier == Some(RiskTier::Critical) {
+        2
+    } else {
+        1
+    })
+}
+
+impl Catalog {
+    pub(super) fn quorum_to_run(&self, kind: SubjectKind) -> u32 {
+        let rule = self.policy_for(action_to_run(kind), kind.name()).map(|policy| &policy.spec.spec);
+        rule.map_or(1, |rule| quorum(rule, rule.risk_tier, None))
+    }
+}
+
 impl Asker<'_> {
     pub fn handmade(self, request: ApprovalRequest) -> Result<Terms> {
         limits::check_name("action", &request.action)?;
@@ -101,11 +148,7 @@ impl Asker<'_> {
     /// With `queued`, the approval releases that run; without, a second request spends it.
     pub fn plan(self, plan: &Plan, queued: Option<RunId>) -> Terms {
         let (subject, plan_hash) = (&plan.subject, plan.plan_hash);
-        let action = match subject.kind {
-            SubjectKind::Schedule => FIRE,
-            SubjectKind::Task => EXECUTE,
-            _ => RUN,
-        };
+        let action = action_to_run(subject.kind);
         let purpose = match queued {
             Some(run) => Purpose::Release { run, plan_hash },
             None => Purpose::Start { subject: subject.id.clone(), plan_hash },
@@ -122,6 +165,47 @@ impl Asker<'_> {
         self.terms(Purpose::Gate { run, step: step.into(), plan_hash }, request)
     }
 
+    pub fn call(self, run: RunId, plan_hash: Hash, step: &str, action: &str, arguments: &Json) -> Terms {
+        let bound = Hasher::new("countersign/call/1")
+            .field(plan_hash.0)
+            .field(run.0)
+            .field(step)
+            .field(arguments.text())
+            .finish();
+        let request = ours(CALL, "action", format!("{action}#call={bound}"), Some(format!("call {action}")));
+        self.terms(Purpose::Call { run, step: step.into(), plan_hash: bound }, request)
+    }
+
+    pub fn raise(
+        self,
+        run: RunId,
+        plan_hash: Hash,
+        budget: Ceiling,
+        allowance: Money,
+        reason: String,
+    ) -> Terms {
+        self.terms(
+            Purpose::Raise { run, plan_hash, budget, allowance },
+            ours(RAISE, "run", run.to_string(), Some(reason)),
+        )
+    }
+
+    /// It needs at least as many people as a single run would.
+    pub fn standing(self, plan: &Plan, bounds: super::Bounds) -> Terms {
+        let (subject, definition_hash) = (&plan.subject, plan.definition_hash);
+        let reason = format!("{} {}: {bounds}", subject.kind.name(), subject.name);
+        let request = ours(
+            STANDING,
+            subject.kind.name(),
+            format!("{}#definition={definition_hash}", subject.id),
+            Some(reason),
+        );
+        let (until, terms) =
+            (bounds.until, self.terms(Purpose::Standing { definition_hash, bounds }, request));
+        let required_approvals = terms.required_approvals.max(self.catalog.quorum_to_run(subject.kind));
+        Terms { required_approvals, expires_at: terms.expires_at.min(until), ..terms }
+    }
+
     pub fn reenable(self, stop: &str, reason: Option<String>) -> Terms {
         self.terms(Purpose::Reenable, ours(REENABLE, "killswitch", stop.into(), reason))
     }
@@ -134,7 +218,7 @@ impl Asker<'_> {
         } else {
             rule.risk_tier.unwrap_or(RiskTier::High)
         };
-        let fewest = if risk_tier == RiskTier::Critical { 2 } else { 1 };
+
         let window = rule.expires_in_seconds.or(request.expires_in_seconds).map(Millis::seconds);
         let escalation = rule.escalate_in_seconds.or(request.escalate_in_seconds).map(Millis::seconds);
         Terms {
@@ -146,11 +230,7 @@ impl Asker<'_> {
             also_barred: None,
             reason: request.reason,
             risk_tier,
-            required_approvals: rule
-                .required_approvals
-                .or(request.required_approvals)
-                .unwrap_or(1)
-                .max(fewest),
+            required_approvals: quorum(&rule, Some(risk_tier), request.required_approvals),
             policy_ref: policy.map(|policy| policy.id.clone()),
             expires_at: self.at + window.unwrap_or(limits::APPROVAL_WINDOW),
             escalate_at: escalation.map(|span| self.at + span),
@@ -180,7 +260,10 @@ impl Terms {
 
     pub fn run(&self) -> Option<RunId> {
         match self.purpose {
-            Purpose::Release { run, .. } | Purpose::Gate { run, .. } => Some(run),
+            Purpose::Release { run, .. }
+            | Purpose::Gate { run, .. }
+            | Purpose::Call { run, .. }
+            | Purpose::Raise { run, .. } => Some(run),
             _ => None,
         }
     }
@@ -189,7 +272,10 @@ impl Terms {
         match self.purpose {
             Purpose::Start { plan_hash, .. }
             | Purpose::Release { plan_hash, .. }
-            | Purpose::Gate { plan_hash, .. } => Some(plan_hash),
+            | Purpose::Gate { plan_hash, .. }
+            | Purpose::Call { plan_hash, .. }
+            | Purpose::Raise { plan_hash, .. }
+            | Purpose::Standing { definition_hash: plan_hash, .. } => Some(plan_hash),
             Purpose::Handmade | Purpose::Reenable => None,
         }
     }

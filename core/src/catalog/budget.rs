@@ -1,11 +1,14 @@
 //! Budgets: limits on a meter. They always fail closed.
 
 use super::{Catalog, enabled};
+use crate::estate::Action;
 use crate::finding::Concern;
-use crate::spend::{Dimension, Meter, MeterKey, Meters, Period, in_dollars};
+use crate::plan::Target;
+use crate::spend::{Cap, Dimension, Measure, Meter, MeterKey, Period};
 use crate::{Error, Result, Timestamp, limits};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -29,6 +32,8 @@ pub struct BudgetSpec {
     /// The action, provider or model that the dimension asks for.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub key: String,
+    #[serde(default)]
+    pub measure: Measure,
     #[serde(default)]
     pub period: Period,
     #[serde(default)]
@@ -65,7 +70,9 @@ pub struct BudgetStatus {
     #[serde(flatten)]
     pub budget: Budget,
     pub period_start: Timestamp,
+    /// With what calls under way have reserved, which is `unsettled_micro_usd`.
     pub spend_micro_usd: u64,
+    pub unsettled_micro_usd: u64,
     pub remaining_micro_usd: u64,
     pub consumed_pct: u64,
     pub over: bool,
@@ -95,25 +102,34 @@ impl BudgetSpec {
 
 impl Budget {
     pub fn new(id: &str, spec: &BudgetSpec, catalog: &Catalog) -> Result<Self> {
-        let warning = match spec.dimension {
-            Dimension::Global => None,
-            Dimension::Agent if catalog.actions.contains_key(&spec.key) => None,
-            Dimension::Agent => {
-                Some(format!("the estate has no action `{}`, so this refuses no call", spec.key))
+        let (key, moves_money) = (&spec.key, |action: &Arc<Action>| action.amount.is_some());
+        let idle = match spec.dimension {
+            Dimension::Agent if !catalog.actions.contains_key(key) => {
+                Some(format!("the estate has no action `{key}`"))
             }
-            Dimension::Provider | Dimension::Model => {
-                Some("only reported costs count towards this, and it refuses no call".into())
+            Dimension::Model if !catalog.models.contains_key(key) => {
+                Some(format!("the estate has no model `{key}`"))
             }
+            Dimension::Provider => Some("only reported costs count towards this".into()),
+            _ if spec.measure == Measure::Cost => None,
+            Dimension::Global if catalog.actions.values().any(moves_money) => None,
+            Dimension::Agent if moves_money(&catalog.actions[key]) => None,
+            _ => Some("no action that it covers has an `amount`".into()),
         };
+        let warning = idle.map(|why| format!("{why}, so this refuses no call"));
         Ok(Self { id: id.into(), spec: spec.clone().checked()?, warning })
     }
 
     pub fn meter(&self) -> MeterKey {
-        MeterKey(self.spec.dimension, self.spec.key.clone())
+        MeterKey::new(self.spec.dimension, &self.spec.key)
+    }
+
+    fn spent(&self, meter: &Meter, now: Timestamp) -> u64 {
+        meter.spent(self.spec.period, now).of(self.spec.measure) as u64
     }
 
     fn used(&self, meter: &Meter, now: Timestamp) -> u64 {
-        meter.spent(self.spec.period, now).saturating_add(self.spec.reserved_micro_usd)
+        self.spent(meter, now).saturating_add(self.spec.reserved_micro_usd)
     }
 
     pub fn status(&self, meter: &Meter, now: Timestamp) -> BudgetStatus {
@@ -121,7 +137,8 @@ impl Budget {
         BudgetStatus {
             budget: self.clone(),
             period_start: self.spec.period.start(now),
-            spend_micro_usd: meter.spent(self.spec.period, now),
+            spend_micro_usd: self.spent(meter, now),
+            unsettled_micro_usd: meter.reserved.of(self.spec.measure) as u64,
             remaining_micro_usd: limit.saturating_sub(used),
             consumed_pct: (u128::from(used) * 100 / u128::from(limit)).try_into().unwrap_or(u64::MAX),
             over: used >= limit,
@@ -139,40 +156,25 @@ impl Budget {
     }
 }
 
-/// Why a budget refuses a call.
-#[derive(Clone, Debug)]
-pub struct Overdraft {
-    pub action: BudgetAction,
-    pub detail: String,
-}
-
 impl Catalog {
-    /// The budgets that can refuse a call to this action.
-    pub fn budgets_guarding<'a>(&'a self, action: &'a str) -> impl Iterator<Item = &'a Budget> {
-        self.budgets.values().map(AsRef::as_ref).filter(move |Budget { spec, .. }| {
-            let applies = spec.dimension == Dimension::Global
-                || spec.dimension == Dimension::Agent && spec.key == action;
-            spec.enabled && spec.action != BudgetAction::Alert && applies
-        })
-    }
-
-    /// The strictest refusal of a call that costs `cost`. A meter that was not read refuses.
-    pub fn overdraft(&self, action: &str, cost: u64, meters: &Meters, now: Timestamp) -> Option<Overdraft> {
-        let refusal = |budget: &Budget| {
-            let BudgetSpec { name, limit_micro_usd: limit, reserved_micro_usd: reserved, .. } = &budget.spec;
-            let detail = match meters.get(&budget.meter()) {
-                None => format!("budget {name} cannot be read"),
-                Some(meter) if budget.used(meter, now).saturating_add(cost.max(1)) <= *limit => return None,
-                Some(meter) => {
-                    let [cost, spent, reserved, limit] =
-                        [cost, meter.spent(budget.spec.period, now), *reserved, *limit].map(in_dollars);
-                    format!(
-                        "budget {name} has no room for a call costing {cost}: spent {spent}, reserved {reserved}, limit {limit}"
-                    )
-                }
-            };
-            Some(Overdraft { action: budget.spec.action, detail })
+    /// The budgets that can refuse a call to this target. None refuses a notification: that is how people hear of one.
+    pub fn caps_on<'a>(&'a self, target: &'a Target) -> impl Iterator<Item = Cap> {
+        let refusing = self
+            .budgets
+            .values()
+            .filter(|budget| budget.spec.enabled && budget.spec.action != BudgetAction::Alert);
+        let applies = |budget: &&Arc<Budget>| {
+            target.is_metered()
+                && (budget.spec.dimension == Dimension::Global || budget.meter() == target.meter())
         };
-        self.budgets_guarding(action).filter_map(refusal).min_by_key(|overdraft| overdraft.action)
+        refusing.filter(applies).map(|budget| Cap {
+            name: format!("budget {}", budget.spec.name),
+            meter: budget.meter(),
+            measure: budget.spec.measure,
+            period: budget.spec.period,
+            limit: budget.spec.limit_micro_usd as i64,
+            set_aside: budget.spec.reserved_micro_usd.try_into().unwrap_or(i64::MAX),
+            action: budget.spec.action,
+        })
     }
 }

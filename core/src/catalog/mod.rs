@@ -11,7 +11,8 @@ pub mod stop;
 pub mod subscription;
 
 use crate::access::Token;
-use crate::estate::Action;
+use crate::approval::Standing;
+use crate::estate::{Action, Model};
 use crate::ledger::{Entry, Fold, Kind, Stamp};
 use crate::{Actor, Code, Error, Json, Result, Timestamp, limits};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -61,11 +62,13 @@ macro_rules! tables {
 tables! {
     actions: Action = "action", limits::CATALOG_ITEMS;
     budgets: Budget = "budget", limits::CATALOG_ITEMS;
+    models: Model = "model", limits::CATALOG_ITEMS;
     policies: Policy = "policy", limits::CATALOG_ITEMS;
     quota: Quota = "quota", 1;
     routes: Route = "route", limits::CATALOG_ITEMS;
     schedules: Schedule = "schedule", limits::CATALOG_ITEMS;
     secrets: SecretInfo = "secret", limits::CATALOG_ITEMS;
+    standing: Standing = "standing approval", limits::CATALOG_ITEMS;
     stops: Stop = "stop", usize::MAX;
     subscriptions: Subscription = "subscription", limits::SUBSCRIPTIONS;
     tokens: Token = "token", usize::MAX;

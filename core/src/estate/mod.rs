@@ -1,22 +1,33 @@
 //! The estate: the actions that an owner lets workflows touch. Nothing else can be called.
 
+mod api_call;
+mod formula;
+mod mcp;
+mod model;
 mod read;
+mod transports;
 
 use crate::catalog::route::{Route, RouteSpec};
 use crate::catalog::schedule::{Schedule, ScheduleSpec};
 use crate::catalog::{Catalog, Edit, Item};
 use crate::ledger::Entry;
 use crate::schema::Schema;
+use crate::spend::{Pace, in_dollars};
 use crate::{Actor, Error, Millis, Result, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+pub use api_call::ApiCall;
+pub use formula::Formula;
+pub use mcp::{Listings, Mcp, McpServer, McpTool, McpTools};
+pub use model::{Chat, DEFAULT_MAX_TOKENS, Model, Usage};
 pub use read::Disk;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Estate {
     pub actions: BTreeMap<String, Action>,
+    pub models: BTreeMap<String, Model>,
     /// Each schedule's action.
     pub schedules: BTreeMap<String, String>,
     /// Each route's action.
@@ -42,6 +53,44 @@ pub struct Action {
     pub cost_micro_usd: u64,
     pub notifies: bool,
     pub input_schema: Option<Schema>,
+    /// What a model is told of it.
+    pub description: Option<String>,
+    #[serde(default, skip_serializing_if = "Consent::is_plan")]
+    pub approval: Consent,
+    /// The dollars that a call moves.
+    pub amount: Option<Formula>,
+    /// The secrets that a task may put in its arguments.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub granted_secrets: Vec<String>,
+    /// No plan pins this, so an owner can change it under running work.
+    #[serde(default, skip_serializing_if = "Pace::is_free")]
+    pub pace: Pace,
+}
+
+/// What a call needs beyond the approval of its plan.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Consent {
+    #[default]
+    Plan,
+    EachCall,
+    /// Each call needs an approval unless this is `False`.
+    When(Formula),
+    Deny,
+}
+
+impl Consent {
+    pub fn is_plan(&self) -> bool {
+        *self == Self::Plan
+    }
+
+    pub fn is_needed_for(&self, arguments: &crate::Json) -> bool {
+        match self {
+            Self::Plan => false,
+            Self::When(condition) => condition.value(arguments).as_deref() != Some("false"),
+            Self::EachCall | Self::Deny => true,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -51,6 +100,8 @@ pub enum Transport {
     Command(Command),
     Sqs { queue_url: String },
     StepFunctions { state_machine_arn: String },
+    Mcp(Mcp),
+    Chat(Chat),
 }
 
 /// Where the engine runs, which decides the actions that it can carry out.
@@ -69,7 +120,7 @@ impl Platform {
             (Self::Local, Transport::Sqs { .. } | Transport::StepFunctions { .. }) => {
                 "calls AWS, which only the AWS deployment does".into()
             }
-            (Self::Lambda { .. }, Transport::Command(_)) => {
+            (Self::Lambda { .. }, _) if action.command().is_some() => {
                 "is a command, which the AWS deployment does not run".into()
             }
             (Self::Lambda { longest_timeout }, _) if action.timeout_ms > longest_timeout => {
@@ -91,6 +142,9 @@ pub struct Http {
     /// Exactly one of `url` and `prefix` is set.
     pub url: Option<String>,
     pub prefix: Option<String>,
+    /// Under a prefix, the methods that `api_call` tools may use.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub methods: Vec<String>,
     pub bearer: Option<Setting>,
     pub headers: BTreeMap<String, Setting>,
 }
@@ -113,6 +167,12 @@ pub enum Setting {
     Secret { secret: String },
 }
 
+impl Http {
+    pub fn address(&self) -> &str {
+        self.url.as_ref().or(self.prefix.as_ref()).map_or("", String::as_str)
+    }
+}
+
 impl Command {
     pub fn path_of(&self, file: &str) -> std::path::PathBuf {
         std::path::Path::new(&self.dir).join(file)
@@ -120,19 +180,56 @@ impl Command {
 }
 
 impl Action {
-    pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        let (bearer, settings) = match &self.call {
-            Transport::Http(http) => (http.bearer.as_ref(), &http.headers),
-            Transport::Command(command) => (None, &command.env),
-            Transport::Sqs { .. } | Transport::StepFunctions { .. } => (None, const { &BTreeMap::new() }),
-        };
-        bearer.into_iter().chain(settings.values()).filter_map(|setting| match setting {
-            Setting::Secret { secret } => Some(secret.as_str()),
-            Setting::Text(_) => None,
-        })
+    pub fn http(&self) -> Option<&Http> {
+        match &self.call {
+            Transport::Http(http)
+            | Transport::Chat(Chat { http, .. })
+            | Transport::Mcp(Mcp { server: McpServer::Http(http), .. }) => Some(http),
+            _ => None,
+        }
     }
 
-    /// An action with only a prefix bounds subscriptions, and cannot be called by itself.
+    pub fn command(&self) -> Option<&Command> {
+        match &self.call {
+            Transport::Command(command) | Transport::Mcp(Mcp { server: McpServer::Stdio(command), .. }) => {
+                Some(command)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn chat(&self) -> Option<&Chat> {
+        if let Transport::Chat(chat) = &self.call { Some(chat) } else { None }
+    }
+
+    pub fn mcp(&self) -> Option<&Mcp> {
+        if let Transport::Mcp(mcp) = &self.call { Some(mcp) } else { None }
+    }
+
+    /// Whether `api_call` tools may make requests under its prefix.
+    pub fn is_api(&self) -> bool {
+        self.http().is_some_and(|http| !http.methods.is_empty())
+    }
+
+    pub fn can_spend(&self) -> bool {
+        self.cost_micro_usd > 0
+            || self.amount.is_some()
+            || self.chat().is_some_and(|chat| chat.input_price + chat.output_price > 0)
+    }
+
+    /// Those that it sends with every call.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        let headers =
+            self.http().into_iter().flat_map(|http| http.bearer.iter().chain(http.headers.values()));
+        headers.chain(self.command().into_iter().flat_map(|command| command.env.values())).filter_map(
+            |setting| match setting {
+                Setting::Secret { secret } => Some(secret.as_str()),
+                Setting::Text(_) => None,
+            },
+        )
+    }
+
+    /// An action with only a prefix bounds subscriptions and `api_call` tools, and cannot be called by itself.
     pub fn is_addressed(&self) -> bool {
         !matches!(&self.call, Transport::Http(Http { url: None, .. }))
     }
@@ -156,11 +253,26 @@ impl Action {
 
     pub fn describe(&self) -> String {
         let mut text = match &self.call {
-            Transport::Http(http) => format!(
-                "{} {}",
-                http.method,
-                http.url.as_ref().or(http.prefix.as_ref()).map_or("", String::as_str)
-            ),
+            Transport::Http(http) if self.is_api() => {
+                format!("{} under {}", http.methods.join(", "), http.address())
+            }
+            Transport::Http(http) => format!("{} {}", http.method, http.address()),
+            Transport::Chat(chat) => {
+                let [input, output] =
+                    [chat.input_price, chat.output_price].map(|price| in_dollars(price as i64));
+                format!(
+                    "{} at {}, {input} and {output} for a million tokens in and out",
+                    chat.model,
+                    chat.http.address()
+                )
+            }
+            Transport::Mcp(Mcp { server, tool }) => {
+                let tool = tool.as_ref().map(|tool| format!("tool {tool} of ")).unwrap_or_default();
+                match server {
+                    McpServer::Stdio(command) => format!("{tool}MCP server {}", command.argv.join(" ")),
+                    McpServer::Http(http) => format!("{tool}MCP server {}", http.address()),
+                }
+            }
             Transport::Command(command) => format!("command {}", command.argv.join(" ")),
             Transport::Sqs { queue_url } => format!("message to {queue_url}"),
             Transport::StepFunctions { state_machine_arn } => format!("execution of {state_machine_arn}"),
@@ -170,7 +282,20 @@ impl Action {
             text += &format!(", with secret {}", secrets.join(", "));
         }
         if self.cost_micro_usd > 0 {
-            text += &format!(", costing {}", crate::spend::in_dollars(self.cost_micro_usd));
+            text += &format!(", costing {}", in_dollars(self.cost_micro_usd as i64));
+        }
+        if !self.granted_secrets.is_empty() {
+            text += &format!(", whose arguments may hold secret {}", self.granted_secrets.join(", "));
+        }
+        if let Some(amount) = &self.amount {
+            text += &format!(", moving `{}` dollars", amount.source);
+        }
+        match &self.approval {
+            Consent::Plan | Consent::Deny => {}
+            Consent::EachCall => text += ", with an approval for each call",
+            Consent::When(condition) => {
+                text += &format!(", with an approval for each call where `{}`", condition.source)
+            }
         }
         text
     }
@@ -187,15 +312,15 @@ fn parse_url(text: &str) -> Result<url::Url, String> {
     Ok(url)
 }
 
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+}
+
 /// Normalises a subscription's endpoint, which must be HTTPS unless it is on this machine.
 pub fn webhook_url(text: &str) -> Result<String, String> {
     let url = parse_url(text).map_err(|cause| format!("`endpoint`: {cause}"))?;
-    let is_loopback = match url.host() {
-        Some(url::Host::Ipv4(address)) => address.is_loopback(),
-        Some(url::Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(url::Host::Domain("localhost")),
-    };
-    if url.scheme() == "https" || is_loopback {
+    if url.scheme() == "https" || is_loopback(url.host_str().unwrap_or_default()) {
         Ok(url.into())
     } else {
         Err("`endpoint` must use HTTPS".into())
@@ -203,6 +328,10 @@ pub fn webhook_url(text: &str) -> Result<String, String> {
 }
 
 impl Estate {
+    pub fn actions_and_models(&self) -> impl Iterator<Item = (&String, &Action)> {
+        self.actions.iter().chain(self.models.iter().map(|(name, model)| (name, &*model.0)))
+    }
+
     pub fn of(catalog: &Catalog) -> Self {
         let (schedules, routes) = (catalog.schedules.values(), catalog.routes.values());
         Self {
@@ -211,6 +340,7 @@ impl Estate {
                 .iter()
                 .map(|(name, action)| (name.clone(), Action::clone(action)))
                 .collect(),
+            models: catalog.models.iter().map(|(name, model)| (name.clone(), Model::clone(model))).collect(),
             schedules: schedules
                 .filter(|it| it.from_estate)
                 .map(|it| (it.id.clone(), it.spec.subject_ref.clone()))
@@ -226,6 +356,7 @@ impl Estate {
     pub fn applied_to(&self, catalog: &Catalog, others: Others) -> Self {
         let mut result = if others == Others::Keep { Self::of(catalog) } else { Self::default() };
         result.actions.extend(self.actions.clone());
+        result.models.extend(self.models.clone());
         result.schedules.extend(self.schedules.clone());
         result.routes.extend(self.routes.clone());
         result
@@ -272,6 +403,7 @@ impl Estate {
             )));
         }
         let mut edits = replace(catalog, actor, &self.actions, |_| true)?;
+        edits.extend(replace(catalog, actor, &self.models, |_| true)?);
         edits.extend(replace(catalog, actor, &schedules.collect(), |schedule| schedule.from_estate)?);
         edits.extend(replace(catalog, actor, &routes.collect(), |route| route.from_estate)?);
         Ok(edits)

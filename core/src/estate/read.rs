@@ -1,8 +1,9 @@
 //! Reads an estate file.
 
-use super::{Action, Command, Estate, Http, Setting, Transport, parse_url};
+use super::{Action, Consent, Estate, Formula, Model, Transport, transports};
 use crate::schema::Schema;
 use crate::source::{Document, Fields, Node, Problem, closest};
+use crate::spend::{Pace, Rate, from_dollars};
 use crate::{Millis, Result, limits};
 use std::collections::BTreeMap;
 
@@ -16,18 +17,17 @@ pub struct Disk<'a> {
     pub defect: &'a dyn Fn(&str) -> Option<(&'static str, &'static str)>,
 }
 
-const LONG_TEXT: usize = 64 << 10;
+const SECTIONS: [&str; 4] = ["actions", "models", "schedules", "routes"];
 
 impl Estate {
     pub fn is_estate(document: &Document) -> bool {
         let mut keys = document.value.as_object().into_iter().flat_map(|map| map.keys());
-        document.value.get("steps").is_none()
-            && keys.any(|key| closest(key, ["actions", "schedules", "routes"]).is_some())
+        document.value.get("steps").is_none() && keys.any(|key| closest(key, SECTIONS).is_some())
     }
 
     pub fn read(document: &Document, disk: Option<&Disk>) -> Result<Self> {
         document.read(|root| {
-            let fields = root.fields(&["actions", "schedules", "routes"])?;
+            let fields = root.fields(&SECTIONS)?;
             let actions: BTreeMap<&str, Option<Action>> = named(fields.get("actions"), "action")
                 .into_iter()
                 .map(|(name, node)| (name, action(&node, disk)))
@@ -39,9 +39,19 @@ impl Estate {
                     .collect()
             };
             let (schedules, routes) = (bind("schedules", "schedule"), bind("routes", "route"));
+            let models = named(fields.get("models"), "model").into_iter().filter_map(|(name, node)| {
+                if actions.contains_key(name) {
+                    node.refuse::<()>(
+                        format!("`{name}` is also an action, and a stop could not tell them apart"),
+                        "rename one",
+                    );
+                }
+                Some((name.into(), model(name, &node)?))
+            });
+            let models = models.collect();
             let actions =
                 actions.into_iter().filter_map(|(name, action)| Some((name.into(), action?))).collect();
-            Some(Self { actions, schedules, routes })
+            Some(Self { actions, models, schedules, routes })
         })
     }
 }
@@ -55,12 +65,13 @@ fn named<'a>(section: Option<Node<'a>>, what: &str) -> Vec<(&'a str, Node<'a>)> 
         return Vec::new();
     }
     for (name, node) in &entries {
-        identifier(node, what, name);
+        // Providers put these in their models' names.
+        identifier(node, what, &if what == "model" { name.replace(['/', ':'], "-") } else { (*name).into() });
     }
     entries
 }
 
-fn identifier<'a>(node: &Node, what: &str, name: &'a str) -> Option<&'a str> {
+pub(super) fn identifier<'a>(node: &Node, what: &str, name: &'a str) -> Option<&'a str> {
     match limits::check_identifier(what, name) {
         Ok(()) => Some(name),
         Err(error) => node.refuse(error.message, "rename it"),
@@ -90,6 +101,7 @@ fn action(node: &Node, disk: Option<&Disk>) -> Option<Action> {
     let fields = node.fields(&[
         "http",
         "command",
+        "mcp",
         "sqs",
         "step_functions",
         "env",
@@ -99,42 +111,126 @@ fn action(node: &Node, disk: Option<&Disk>) -> Option<Action> {
         "idempotent",
         "attempts",
         "cost",
+        "amount",
         "input_schema",
+        "description",
         "notifies",
         "approval",
+        "secrets",
+        "max_concurrent",
+        "rate",
     ])?;
-    let kinds = ["http", "command", "sqs", "step_functions"];
-    let call = match &kinds.iter().filter_map(|kind| Some((*kind, fields.get(kind)?))).collect::<Vec<_>>()[..]
-    {
-        [("command", argv)] => command(argv, &fields, disk).map(Transport::Command),
-        [(kind, node)] => {
-            for stray in [fields.get("env"), fields.get("pins"), fields.get("unpinned")].into_iter().flatten()
-            {
-                stray.refuse::<()>("this is only for a command", "remove it");
-            }
-            match *kind {
-                "http" => http(node).map(Transport::Http),
-                "sqs" => sqs(node),
-                _ => step_functions(node),
-            }
-        }
-        _ => node.refuse(
-            "an action has either `http`, `command`, `sqs` or `step_functions`",
-            "write exactly one of them",
-        ),
-    };
-    let flag = |key| fields.get(key).and_then(|node| node.flag()).unwrap_or(false);
-    let attempts = fields.get("attempts").and_then(|node| node.integer(1..=limits::ATTEMPTS.into()));
-    fields.get("approval").and_then(|node| node.choice(&["plan"]));
-    Some(Action {
-        timeout_ms: fields.get("timeout").and_then(|node| timeout(&node)).unwrap_or(limits::DEFAULT_TIMEOUT),
+    let call = transports::transport(node, &fields, disk);
+    let flag = |key| fields.get(key).and_then(|node| node.flag());
+    let repeats_safely = match &call {
         // An execution is started under a name of its own and looked up by it, so asking twice starts one.
-        idempotent: flag("idempotent") || matches!(call, Some(Transport::StepFunctions { .. })),
-        attempts: attempts.map_or(limits::DEFAULT_ATTEMPTS, |count| count as u32),
-        cost_micro_usd: fields.get("cost").and_then(|node| cost(&node)).unwrap_or(0),
-        notifies: flag("notifies"),
-        input_schema: fields.get("input_schema").and_then(|node| Schema::read(&node)),
+        Some(Transport::StepFunctions { .. }) => true,
+        Some(Transport::Http(http))
+            if !http.methods.is_empty()
+                && http.methods.iter().all(|method| method == "GET" || method == "HEAD") =>
+        {
+            flag("idempotent").unwrap_or(true)
+        }
+        _ => flag("idempotent").unwrap_or(false),
+    };
+    let notifies = flag("notifies").unwrap_or(false);
+    for guard in ["approval", "amount"]
+        .into_iter()
+        .filter_map(|key| fields.get(key))
+        .filter(|node| notifies && node.value != "plan")
+    {
+        guard.refuse::<()>(
+            "a notification is sent with no approval or budget, so this would not hold",
+            "remove it, or `notifies`",
+        );
+    }
+    let secret = |node: &Node| identifier(node, "secret", node.text(limits::NAME_CHARS)?).map(String::from);
+    let mut granted_secrets = fields.get("secrets").and_then(|list| list.each(secret)).unwrap_or_default();
+    granted_secrets.sort();
+    let approval = fields.get("approval").and_then(|node| consent(&node)).unwrap_or_default();
+    let amount = fields.get("amount").and_then(|node| Formula::read(&node));
+    let input_schema = fields.get("input_schema").and_then(|node| Schema::read(&node));
+    let description =
+        fields.get("description").and_then(|node| node.text(limits::DESCRIPTION_CHARS)).map(Into::into);
+    let base = with_limits(call, &fields, limits::DEFAULT_TIMEOUT, limits::DEFAULT_ATTEMPTS)?;
+    Some(Action {
+        idempotent: repeats_safely,
+        notifies,
+        input_schema,
+        description,
+        approval,
+        amount,
+        granted_secrets,
+        ..base
+    })
+}
+
+fn model(name: &str, node: &Node) -> Option<Model> {
+    let fields = node.fields(&[
+        "base_url",
+        "api_key",
+        "headers",
+        "model",
+        "price",
+        "max_input_tokens",
+        "settings",
+        "timeout",
+        "attempts",
+        "max_concurrent",
+        "rate",
+    ])?;
+    let call = transports::chat(name, &fields).map(Transport::Chat);
+    let base = with_limits(call, &fields, limits::MODEL_TIMEOUT, limits::ATTEMPTS)?;
+    Some(Model(Action { idempotent: true, ..base }.into()))
+}
+
+/// What actions and models have in common.
+fn with_limits(
+    call: Option<Transport>,
+    fields: &Fields,
+    usual_timeout: Millis,
+    usual_attempts: u32,
+) -> Option<Action> {
+    let count = |key, most: u32| {
+        fields.get(key).and_then(|node| node.integer(1..=most.into())).map(|count| count as u32)
+    };
+    let rate = fields.get("rate").and_then(|node| {
+        let rate = node
+            .value
+            .as_str()
+            .and_then(Rate::parse)
+            .filter(|rate| rate.window_ms <= limits::LONGEST_TIMEOUT);
+        rate.or_else(|| {
+            node.refuse(
+                "`rate` must be a count of calls in a time of up to a day",
+                "write it like `60/m` or `5/10s`",
+            )
+        })
+    });
+    Some(Action {
+        timeout_ms: fields.get("timeout").and_then(|node| timeout(&node)).unwrap_or(usual_timeout),
+        attempts: count("attempts", limits::ATTEMPTS).unwrap_or(usual_attempts),
+        cost_micro_usd: fields.get("cost").and_then(|node| dollars(&node, "one call")).unwrap_or(0),
+        pace: Pace { max_concurrent: count("max_concurrent", 1_000_000), rate },
+        idempotent: false,
+        notifies: false,
+        input_schema: None,
+        description: None,
+        approval: Consent::Plan,
+        amount: None,
+        granted_secrets: Vec::new(),
         call: call?,
+    })
+}
+
+fn consent(node: &Node) -> Option<Consent> {
+    if node.value.is_object() {
+        return Formula::read(&node.fields(&["when"])?.require("when")?).map(Consent::When);
+    }
+    Some(match node.choice(&["plan", "each_call", "deny"])? {
+        "plan" => Consent::Plan,
+        "each_call" => Consent::EachCall,
+        _ => Consent::Deny,
     })
 }
 
@@ -147,157 +243,12 @@ fn timeout(node: &Node) -> Option<Millis> {
     })
 }
 
-fn cost(node: &Node) -> Option<u64> {
+pub(super) fn dollars(node: &Node, of: &str) -> Option<u64> {
     let dollars = node.value.as_f64().filter(|dollars| *dollars == 0.0 || (1e-6..=1e9).contains(dollars));
-    dollars.map(|dollars| (dollars * 1e6).round() as u64).or_else(|| {
+    dollars.and_then(from_dollars).map(|micro_usd| micro_usd as u64).or_else(|| {
         node.refuse(
-            "`cost` must be the dollars that one call costs, from 0.000001",
+            format!("this must be the dollars that {of} costs, from 0.000001"),
             "write a number, like `0.25`",
         )
     })
-}
-
-fn http(node: &Node) -> Option<Http> {
-    let fields = node.fields(&["method", "url", "prefix", "bearer", "headers"])?;
-    let method =
-        fields.get("method").and_then(|node| node.choice(&["POST", "PUT", "PATCH", "DELETE", "GET"]));
-    let address = |key| {
-        let node = fields.get(key)?;
-        match parse_url(node.name(limits::DESCRIPTION_CHARS)?) {
-            Ok(url) if key == "url" || url.query().is_none() => Some(String::from(url)),
-            Ok(_) => node.refuse("a prefix has no query", "end it at a `/` of the path"),
-            Err(cause) => node
-                .refuse(cause, "write it like `https://ci.example.com/deploy`; credentials go in `bearer`"),
-        }
-    };
-    if fields.get("url").is_some() == fields.get("prefix").is_some() {
-        node.refuse::<()>("`http` has either a `url` or a `prefix`", "write exactly one of the two");
-    }
-    let bearer = fields.get("bearer").and_then(|node| secret(&node));
-    let mut headers = BTreeMap::new();
-    for (name, node) in fields.get("headers").and_then(|node| node.entries()).unwrap_or_default() {
-        let name = name.to_ascii_lowercase();
-        let is_token =
-            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-        let is_ours = ["host", "content-length", "transfer-encoding", "connection", "idempotency-key"]
-            .contains(&name.as_str());
-        if !is_token || is_ours || headers.contains_key(&name) || name == "authorization" && bearer.is_some()
-        {
-            node.refuse::<()>(
-                format!("the header `{name}` is invalid, reserved or set twice"),
-                "remove or rename it",
-            );
-        }
-        // Readers and approvers see the estate, so a credential must not be written into it.
-        let value = if name == "authorization" { secret(&node) } else { setting(&node, |c| c.is_control()) };
-        headers.extend(value.map(|value| (name, value)));
-    }
-    Some(Http {
-        method: method.unwrap_or("POST").into(),
-        url: address("url"),
-        prefix: address("prefix"),
-        bearer,
-        headers,
-    })
-}
-
-fn sqs(node: &Node) -> Option<Transport> {
-    let node = node.fields(&["queue_url"])?.require("queue_url")?;
-    match parse_url(node.name(limits::DESCRIPTION_CHARS)?) {
-        Ok(url) => Some(Transport::Sqs { queue_url: url.into() }),
-        Err(cause) => node.refuse(cause, "write the queue's URL, as `aws sqs get-queue-url` prints it"),
-    }
-}
-
-fn step_functions(node: &Node) -> Option<Transport> {
-    let node = node.fields(&["state_machine_arn"])?.require("state_machine_arn")?;
-    let arn = node.name(limits::DESCRIPTION_CHARS)?;
-    match arn.split(':').collect::<Vec<_>>()[..] {
-        ["arn", _, "states", _, _, "stateMachine", name] if !name.is_empty() => {
-            Some(Transport::StepFunctions { state_machine_arn: arn.into() })
-        }
-        _ => node.refuse(
-            "this is not the ARN of a state machine",
-            "write `arn:aws:states:REGION:ACCOUNT:stateMachine:NAME`, without a version or alias",
-        ),
-    }
-}
-
-fn secret(node: &Node) -> Option<Setting> {
-    if !node.value.is_object() {
-        let hint = "store it with `countersign secret set NAME`, and write `{secret: NAME}` here";
-        return node.refuse("a credential must be a reference to a secret", hint);
-    }
-    let name = node.fields(&["secret"])?.require("secret")?;
-    Some(Setting::Secret { secret: identifier(&name, "secret", name.text(limits::NAME_CHARS)?)?.into() })
-}
-
-fn setting(node: &Node, is_forbidden: fn(char) -> bool) -> Option<Setting> {
-    if node.value.is_object() { secret(node) } else { clean_text(node, is_forbidden).map(Setting::Text) }
-}
-
-fn clean_text(node: &Node, is_forbidden: fn(char) -> bool) -> Option<String> {
-    match node.text(LONG_TEXT)? {
-        text if text.contains(is_forbidden) => {
-            node.refuse("this text holds a control character", "remove it")
-        }
-        text => Some(text.into()),
-    }
-}
-
-fn command(node: &Node, fields: &Fields, disk: Option<&Disk>) -> Option<Command> {
-    let Some(disk) = disk else {
-        let hint = "apply this file on the server, with `--data` or `serve --estate`; the AWS deployment runs no commands";
-        return node.refuse("a command can only come from a file on the server's own disk", hint);
-    };
-    let mut env = BTreeMap::new();
-    for (name, node) in fields.get("env").and_then(|node| node.entries()).unwrap_or_default() {
-        identifier(&node, "variable", name);
-        env.extend(setting(&node, |c| c == '\0').map(|value| (name.to_owned(), value)));
-    }
-    let existing = |node: &Node, path: &str| match (disk.is_file)(path) {
-        true => Some(path.to_owned()),
-        false => node.report(
-            Problem::UnknownTarget,
-            format!("there is no file `{path}`"),
-            "paths start at the estate file's directory",
-        ),
-    };
-    let listed = fields.get("pins").and_then(|pins| pins.each(|pin| existing(pin, pin.name(LONG_TEXT)?)));
-    let argv = node.each(|word| clean_text(word, |c| c == '\0'))?;
-    let Some((program, arguments)) = argv.split_first().filter(|(program, _)| !program.is_empty()) else {
-        return node
-            .refuse("the command is empty", "write the program and its arguments, like `[./pack.sh]`");
-    };
-    // An interpreter's script is an argument, so every argument that is a file is pinned unless it is exempted.
-    let exempt = fields
-        .get("unpinned")
-        .and_then(|list| {
-            list.each(|item| match item.name(LONG_TEXT)? {
-                name if arguments.iter().any(|argument| argument == name) => Some(name),
-                name => item.refuse(
-                    format!("`{name}` is not an argument of the command"),
-                    "write it as it stands in `command`",
-                ),
-            })
-        })
-        .unwrap_or_default();
-    let mut pins = listed.unwrap_or_default();
-    pins.extend(
-        arguments.iter().filter(|word| !exempt.contains(&word.as_str()) && (disk.is_file)(word)).cloned(),
-    );
-    if program.contains('/') {
-        pins.push(existing(node, program)?);
-        if let Some((defect, hint)) = (disk.defect)(program) {
-            return node.refuse(format!("`{program}` {defect}"), hint);
-        }
-    } else if program.contains(' ') {
-        return node.refuse(
-            "no shell splits the command into words",
-            "write each word as an item, like `[echo, hello]`",
-        );
-    }
-    pins.sort();
-    pins.dedup();
-    Some(Command { argv, dir: disk.dir.into(), pins, env })
 }

@@ -1,9 +1,10 @@
 //! Folds a run's entries into its state, and says which entry may come where.
 
 use super::state::{Call, Flow, Phase, Run, StepState};
-use super::{CallResult, Fact, RunStatus, StepStatus};
-use crate::ledger::{Entry, Fold, Index, Kind, Row, Snapshot, Stamp};
+use super::{CallResult, Fact, Reservation, RunStatus, StepStatus};
+use crate::ledger::{Entry, Fold, GateStatus, Index, Kind, Row, Snapshot, Stamp};
 use crate::plan::SubjectKind;
+use crate::spend::Money;
 use crate::{Error, Json, Result};
 use std::sync::Arc;
 
@@ -58,7 +59,16 @@ impl Run {
     /// `None` if the entry is not legal here.
     pub(super) fn fold(&mut self, stamp: Stamp, entry: &Entry<Fact>) -> Option<()> {
         let Entry { fact, payload } = entry;
-        require(!self.status.has_ended() || matches!(fact, Fact::Outcome { .. } | Fact::Reconciled { .. }))?;
+        require(
+            !self.status.has_ended()
+                || matches!(
+                    fact,
+                    Fact::Outcome { .. }
+                        | Fact::Reconciled { .. }
+                        | Fact::Charged { .. }
+                        | Fact::Usage { .. }
+                ),
+        )?;
         let at = Some(stamp.at);
         self.sources.note(stamp, payload.as_ref());
         match fact {
@@ -81,7 +91,8 @@ impl Run {
                 };
                 match status {
                     StepStatus::Unknown => self.calls.get_mut(step_ref)?.phase = Phase::Unknown,
-                    _ => drop(self.calls.remove(step_ref)),
+                    _ if status.has_ended() => drop(self.calls.remove(step_ref)),
+                    _ => {}
                 }
             }
             Fact::Transition(_)
@@ -91,35 +102,64 @@ impl Run {
             | Fact::Logged
             | Fact::Sleep { .. }
             | Fact::EarlyInput { .. }
-            | Fact::Metadata => {
+            | Fact::Metadata
+            | Fact::Drawn { .. }
+            | Fact::Said { .. } => {
                 let Flow::Task(task) = &mut self.flow else { return None };
                 task.fold(fact, payload.as_ref(), self.plan.program()?, stamp.at, self.sources.latest.0)?;
             }
-            Fact::Intent { call, attempt, target, key, deadline, cost_micro_usd } => {
+            Fact::Kept { call, from, dispatch_ref } => {
+                let Flow::Task(task) = &mut self.flow else { return None };
+                if self.plan.is_revised() {
+                    task.kept.insert_mut(from.clone());
+                }
+                let (dispatch_ref, reply) = (dispatch_ref.clone(), payload.clone());
+                task.calls.insert(
+                    call.clone(),
+                    StepState {
+                        status: StepStatus::Dispatched,
+                        dispatch_ref,
+                        at,
+                        reply,
+                        ..StepState::default()
+                    },
+                );
+            }
+            Fact::Held { call, target, key, secrets, wanted } => {
+                let held = Call::new(target.clone(), payload.clone()?, secrets.clone(), key.clone(), *wanted);
+                require(self.calls.insert(call.clone(), held).is_none())?;
+            }
+            Fact::Cleared { call, .. } => {
+                self.calls.get_mut(call).filter(|call| call.phase == Phase::Held)?.is_cleared = true;
+                *self.step_mut(call)? = StepState { at, ..StepState::default() };
+            }
+            Fact::Charged { call, change } => {
+                let overdrawn = self.calls.get(call)?.overdrawn;
+                self.spent = self.spent + *change;
+                self.allowance = self.allowance
+                    + Money::by(|measure| (-change.of(measure)).clamp(0, overdrawn.of(measure)));
+            }
+            Fact::Usage { call, .. } => self.calls.get_mut(call)?.charge = None,
+            Fact::Raise { approval_ref, status, budget, allowance, .. } => {
+                self.raise = (*status == GateStatus::Pending).then_some((*approval_ref, *allowance));
+                if *status == GateStatus::Approved {
+                    (self.budget, self.allowance) = (*budget, self.allowance + *allowance);
+                }
+            }
+            Fact::Intent { call, attempt, target, key, deadline, secrets, reservation } => {
                 require(self.status == RunStatus::Running)?;
-                let phase = Phase::InFlight { deadline: *deadline };
-                if let Some(earlier) = self.calls.get_mut(call) {
-                    require(matches!(earlier.phase, Phase::Backoff { .. }))?;
-                    (earlier.attempt, earlier.phase, earlier.doubted_earlier) =
-                        (*attempt, phase, earlier.doubted);
-                } else {
-                    let (target, key, arguments) = (target.clone(), key.clone(), payload.clone()?);
-                    let charge = cost_micro_usd.map(|cost| (cost, stamp.at));
-                    self.calls.insert(
-                        call.clone(),
-                        Call {
-                            target,
-                            arguments,
-                            key,
-                            attempt: *attempt,
-                            failures: 0,
-                            charge,
-                            doubted: false,
-                            doubted_earlier: false,
-                            is_under_way: false,
-                            phase,
-                        },
-                    );
+                let Reservation { money, overdrawn, has_place } = *reservation;
+                if let Some(arguments) = payload {
+                    let fresh =
+                        Call::new(target.clone(), arguments.clone(), secrets.clone(), key.clone(), money);
+                    require(self.calls.insert(call.clone(), fresh).is_none())?;
+                }
+                let sent = self.calls.get_mut(call).filter(|call| call.is_unsent())?;
+                (sent.attempt, sent.phase) = (*attempt, Phase::InFlight { deadline: *deadline });
+                (sent.doubted_earlier, sent.has_place) = (sent.doubted, has_place);
+                if !money.is_zero() {
+                    (sent.charge, sent.overdrawn) = (Some((money, stamp.at)), overdrawn);
+                    (self.spent, self.allowance) = (self.spent + money, self.allowance - overdrawn);
                 }
                 let step = self.step_mut(call).filter(|step| !step.status.has_ended())?;
                 *step = StepState {

@@ -1,16 +1,17 @@
-//! What people do to a run: create it, cancel it, settle an unknown outcome, and plan its retry.
+//! What people do to a run: create it, cancel it, answer it, and settle an unknown outcome.
 
 use super::state::{Phase, StepState};
 use super::turn::Turn;
-use super::{Decision, Effect, Fact, Move, Origin, Run, RunStatus, StepStatus, Transition};
-use crate::approval::Approval;
-use crate::graph::StepKind;
+use super::{Decision, Fact, Move, Origin, Run, RunStatus, StepStatus, Transition};
+use crate::approval::{Approval, Standing};
+use crate::spend::Ceiling;
+
 use crate::ledger::{Entry, Stamp};
-use crate::plan::{Plan, Retry};
+use crate::plan::Plan;
 use crate::{Actor, ApprovalId, Error, Json, Result, RunId, limits};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -40,6 +41,8 @@ impl Decision {
 pub enum Warrant<'a> {
     /// An approval that `Approval::admits` has passed for this plan.
     Granted(&'a Approval),
+    /// One that `Catalog::standing_for` has found for this plan.
+    Standing(&'a Standing),
     /// The run is queued until this approval is decided.
     Awaited(ApprovalId),
     /// The approval of the graph's run that it is a step of.
@@ -60,6 +63,7 @@ impl Run {
         let (approval_ref, granted) = match warrant {
             Warrant::Granted(approval) => (Some(approval.id), Some(approval)),
             Warrant::Awaited(approval) => (Some(approval), None),
+            Warrant::Standing(standing) => (Some(standing.id), None),
             Warrant::Inherited(parent) => (parent.origin.approval_ref, None),
             Warrant::NotNeeded => (None, None),
         };
@@ -69,19 +73,33 @@ impl Run {
             plan_hash: plan.plan_hash,
             approval_ref,
             actor: actor.clone(),
+            total_budget: match warrant {
+                Warrant::Standing(standing) => standing.bounds.total_budget,
+                Warrant::Inherited(parent) => parent.origin.total_budget,
+                _ => Ceiling::default(),
+            },
             parent: if let Warrant::Inherited(parent) = warrant { Some(parent.id()) } else { None },
-            requested_by: granted
-                .map(|approval| approval.terms.requested_by.clone())
-                .filter(|asker| asker != actor),
-            actor_approved: granted
-                .is_some_and(|approval| approval.approvers().any(|approver| approver == actor)),
+            requested_by: match warrant {
+                Warrant::Inherited(parent) => parent.origin.requested_by.clone(),
+                _ => {
+                    granted.map(|approval| approval.terms.requested_by.clone()).filter(|asker| asker != actor)
+                }
+            },
+            actor_approved: match warrant {
+                Warrant::Inherited(parent) => parent.origin.actor_approved,
+                _ => granted.is_some_and(|approval| approval.approvers().any(|approver| approver == actor)),
+            },
         });
         let queued = matches!(warrant, Warrant::Awaited(_));
         let created = Entry::with(Fact::Created { origin: origin.clone(), queued }, Json::of(&plan));
         let mut turn = Turn::new(Self::new(origin, Arc::new(plan), stamp), stamp);
         turn.begin_with(created);
-        if !queued {
-            turn.start(granted);
+        match warrant {
+            Warrant::Awaited(_) => {}
+            Warrant::Standing(standing) => {
+                turn.record(Fact::Started { detail: Some(standing.to_string()) }, None)
+            }
+            _ => turn.start(granted),
         }
         turn.wake_at(stamp.at);
         for (step, state) in earlier.iter().flat_map(|earlier| earlier.graph_steps()) {
@@ -100,7 +118,7 @@ impl Run {
             return Err(Error::conflict(format!("too late: the run already ended as {}", self.status)));
         }
         let mut turn = Turn::new(self.clone(), stamp);
-        turn.effects.extend(self.awaited_approvals().into_iter().map(Effect::WithdrawApproval));
+        self.awaited_approvals().into_iter().for_each(|id| turn.withdraw(id));
         for (step, state) in self.graph_steps().filter(|(_, state)| !state.status.has_ended()) {
             let why = "the run was cancelled".to_owned();
             match self.calls.get(&step.r#ref).map(|call| call.phase) {
@@ -116,7 +134,9 @@ impl Run {
                         },
                     );
                 }
-                Some(Phase::Backoff { .. }) => turn.give_up(&step.r#ref, StepStatus::Skipped, why),
+                Some(Phase::Held | Phase::Backoff { .. }) => {
+                    turn.give_up(&step.r#ref, StepStatus::Skipped, why)
+                }
                 Some(_) => {}
             }
         }
@@ -185,7 +205,7 @@ impl Run {
         let (status, verdict) =
             if *happened { (call.success(), "happened") } else { (StepStatus::Failed, "did not happen") };
         if !happened {
-            turn.recharge(call, -1);
+            turn.recharge(id, |charged| -charged);
         }
         let fact = Fact::Reconciled {
             call: id.into(),
@@ -198,56 +218,5 @@ impl Run {
         turn.record(fact, output.as_ref().map(Json::of));
         turn.wake_at(stamp.at);
         Ok(turn.finish())
-    }
-
-    /// Turns `fresh`, this run's definition against today's targets, into the plan of its retry.
-    pub fn plan_retry(&self, fresh: Plan) -> Result<Plan> {
-        if !matches!(self.status, RunStatus::Failed | RunStatus::Cancelled) {
-            return Err(Error::conflict(format!(
-                "only a failed or cancelled run is retried, and this one is {}",
-                self.status
-            )));
-        }
-        let mut unsettled =
-            self.calls.iter().filter(|(_, call)| !matches!(call.phase, Phase::Resolved { .. }));
-        if let Some((step, _)) = unsettled.next() {
-            return Err(Error::conflict(format!(
-                "the outcome of step {step} is not known yet; resolve it first"
-            )));
-        }
-        let has_acted = |state: &StepState| state.status.has_succeeded() || state.dispatch_ref.is_some();
-        // A gate was passed for the targets of that time, so it is asked again if one behind it has changed.
-        let mut before_a_change = BTreeSet::new();
-        for (step, state) in self.graph_steps().collect::<Vec<_>>().into_iter().rev() {
-            let has_changed = match step.kind {
-                StepKind::Task { .. } => self.plan.definition_hash != fresh.definition_hash,
-                _ => step
-                    .kind
-                    .target()
-                    .is_some_and(|target| self.plan.target(&target) != fresh.target(&target)),
-            };
-            if has_changed && !has_acted(state) || before_a_change.contains(&step.r#ref) {
-                before_a_change.extend(&step.depends_on);
-            }
-        }
-        if let Some((step, _)) =
-            self.graph_steps().find(|(_, state)| has_acted(state) && state.status.has_failed())
-        {
-            return Err(Error::conflict(format!(
-                "step {} failed after it took effect, so a retry would repeat it",
-                step.r#ref
-            )));
-        }
-        let kept = self.graph_steps().filter(|(step, state)| {
-            let is_stale_gate =
-                matches!(step.kind, StepKind::ApprovalGate { .. }) && before_a_change.contains(&step.r#ref);
-            state.status.has_succeeded() && !is_stale_gate
-        });
-        let kept = kept.map(|(step, _)| step.r#ref.clone()).collect();
-        Ok(fresh.with_exact_input(self.plan.input.clone()).with_retry(Retry {
-            of: self.id(),
-            root: self.root(),
-            kept,
-        }))
     }
 }

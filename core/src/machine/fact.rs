@@ -1,8 +1,11 @@
 //! The entries of a run. Facts are public; whatever came from a user or a target is in a payload.
 
+use super::SecretSlot;
 use super::task::{FrameId, Move};
+use crate::estate::Usage;
 use crate::ledger::GateStatus;
 use crate::plan::TargetRef;
+use crate::spend::{Ceiling, Money};
 use crate::{Actor, ApprovalId, Hash, RunId, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -100,6 +103,29 @@ pub struct Origin {
     /// Whether `actor` was one of the plan's approvers, and so may decide its gates too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub actor_approved: bool,
+    /// What all the runs of its standing approval may spend together.
+    #[serde(default, skip_serializing_if = "Ceiling::is_open")]
+    pub total_budget: Ceiling,
+}
+
+/// What an attempt takes as it starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reservation {
+    #[serde(skip_serializing_if = "Money::is_zero")]
+    pub money: Money,
+    /// The part of it that a shared budget had no room for, and that the run's allowance covers.
+    #[serde(skip_serializing_if = "Money::is_zero")]
+    pub overdrawn: Money,
+    /// Under `max_concurrent`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_place: bool,
+}
+
+impl Reservation {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[serde_with::skip_serializing_none]
@@ -153,14 +179,69 @@ pub enum Fact {
     },
     /// Payload: what the caller attached to an execution.
     Metadata,
-    /// A call is about to be sent. Payload: its arguments, on the first attempt.
+    /// An expression read the clock or drew at random.
+    Drawn {
+        place: String,
+        at: Timestamp,
+        seed: uuid::Uuid,
+    },
+    /// Payload: a prompt's next request of its model. With `is_capped`, the limit on the answer's length is ours.
+    Said {
+        frame: FrameId,
+        model: TargetRef,
+        is_capped: bool,
+    },
+    /// A redrive takes the result of an earlier run's call. Payload: that result.
+    Kept {
+        call: String,
+        from: String,
+        dispatch_ref: Option<String>,
+    },
+    /// A call has to wait. Payload: its arguments.
+    Held {
+        call: String,
+        target: TargetRef,
+        key: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        secrets: Vec<SecretSlot>,
+        wanted: Money,
+    },
+    /// A call's own approval is granted.
+    Cleared {
+        call: String,
+        approval_ref: ApprovalId,
+        detail: String,
+    },
+    /// What a call was charged changes.
+    Charged {
+        call: String,
+        change: Money,
+    },
+    /// What one attempt at a model came to.
+    Usage {
+        call: String,
+        usage: Option<Usage>,
+        cost_micro_usd: i64,
+    },
+    /// A larger budget is asked for, or decided. `allowance` may be spent past the budgets that runs share.
+    Raise {
+        approval_ref: ApprovalId,
+        status: GateStatus,
+        budget: Ceiling,
+        allowance: Money,
+        detail: String,
+    },
+    /// A call is about to be sent. Payload: its arguments, unless an earlier entry has them.
     Intent {
         call: String,
         attempt: u32,
         target: TargetRef,
         key: String,
         deadline: Timestamp,
-        cost_micro_usd: Option<u64>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        secrets: Vec<SecretSlot>,
+        #[serde(default, skip_serializing_if = "Reservation::is_empty")]
+        reservation: Reservation,
     },
     /// What came of an attempt, and what its step becomes. Payload: the reply.
     Outcome {
@@ -192,4 +273,22 @@ pub enum Fact {
         detail: Option<String>,
         gate_status: Option<GateStatus>,
     },
+}
+
+impl Fact {
+    /// The call that it may change.
+    pub(super) fn call(&self) -> Option<&str> {
+        match self {
+            Self::Step { step_ref: call, .. }
+            | Self::Intent { call, .. }
+            | Self::Outcome { call, .. }
+            | Self::Reconciled { call, .. }
+            | Self::Usage { call, .. } => Some(call),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_timeout(&self) -> bool {
+        matches!(self, Self::Transition(Move { r#type: super::Transition::Resume, until: Some(_), .. }))
+    }
 }

@@ -3,7 +3,7 @@
 use super::state::StepState;
 use super::turn::Turn;
 use super::{Effect, Fact, RunStatus, StepStatus, World};
-use crate::approval::{ApprovalStatus, Asker};
+use crate::approval::ApprovalStatus;
 use crate::graph::{Step, StepKind};
 use crate::ledger::GateStatus;
 use crate::notice::Notice;
@@ -21,11 +21,10 @@ impl Turn {
                 self.end_step(&step.r#ref, StepStatus::Skipped, format!("{cause} did not succeed"));
             } else if step.depends_on.iter().all(|name| status(name).has_succeeded()) {
                 let is_starting = status(&step.r#ref) == StepStatus::Pending;
-                match self.effects.iter().filter(|effect| effect.writes_new_streams()).count() {
-                    count if is_starting && count >= limits::NEW_STREAMS_AT_ONCE => {
-                        self.wake_at(self.stamp.at)
-                    }
-                    _ => self.advance_step(position, step, world),
+                if is_starting && self.new_streams() >= limits::NEW_STREAMS_AT_ONCE {
+                    self.cut_short();
+                } else {
+                    self.advance_step(position, step, world);
                 }
             }
         }
@@ -42,8 +41,10 @@ impl Turn {
         let (name, plan, run, stamp) = (&step.r#ref, self.run.plan.clone(), self.run.id(), self.stamp);
         let state = self.run.step(name).cloned().unwrap_or_default();
         let mut call = |arguments: &dyn Fn() -> Json| {
-            if let Some(target) = step.kind.target() {
-                self.drive_call(name, &target, arguments, world);
+            if let Some(target) = step.kind.target()
+                && let Err(why) = self.drive_call(name, &target, |_, _| Ok(arguments().into()), world)
+            {
+                self.refuse_arguments(name, &why);
             }
         };
         match &step.kind {
@@ -86,35 +87,24 @@ impl Turn {
             },
             StepKind::ApprovalGate { reason } => match state.approval_ref {
                 Some(approval) => self.pass_gate(name, approval, world),
-                None => {
-                    self.open_gate(name, ApprovalId(stamp.id.derive("gate", position)), reason.clone(), world)
-                }
+                None => self.open_gate(name, reason.clone(), world),
             },
         }
     }
 
-    fn open_gate(&mut self, name: &str, id: ApprovalId, reason: Option<String>, world: &World) {
+    fn open_gate(&mut self, name: &str, reason: Option<String>, world: &World) {
         let origin = self.run.origin.clone();
-        let asker = Asker {
-            actor: origin.requested_by.as_ref().unwrap_or(&origin.actor),
-            at: self.stamp.at,
-            catalog: world.catalog,
-        };
-        let mut terms = asker.gate(origin.id, origin.plan_hash, name, reason.clone());
-        terms.also_barred =
-            (origin.requested_by.is_some() && !origin.actor_approved).then(|| origin.actor.clone());
-        self.effects.extend(terms.shortfall(self.run.plan.subject.pair(), world.catalog).map(Effect::Raise));
-        self.wake_at(terms.expires_at);
+        let terms = self.asker(&origin, world).gate(origin.id, origin.plan_hash, name, reason.clone());
+        let (until, id) = (Some(terms.expires_at), self.ask(terms, None, world.catalog));
         let state = StepState {
             status: StepStatus::WaitingApproval,
             detail: reason,
             approval_ref: Some(id),
             gate_status: Some(GateStatus::Pending),
-            until: Some(terms.expires_at),
+            until,
             ..StepState::default()
         };
         self.set_step(name, state);
-        self.effects.push(Effect::OpenApproval(id, terms.into()));
     }
 
     fn pass_gate(&mut self, name: &str, id: ApprovalId, world: &World) {

@@ -9,7 +9,11 @@ mod commands;
 mod embedded;
 mod fact;
 mod graph;
+mod holds;
+mod legacy;
+mod money;
 mod outcomes;
+mod retry;
 mod rows;
 mod snapshot;
 mod state;
@@ -17,15 +21,16 @@ mod task;
 mod turn;
 mod view;
 
-pub use calls::Dispatch;
+pub use calls::{Dispatch, SecretSlot};
 pub use commands::{Resolution, Warrant};
-pub use fact::{CallResult, Fact, Origin, RunStatus, StepStatus};
+pub use fact::{CallResult, Fact, Origin, Reservation, RunStatus, StepStatus};
+pub use legacy::Legacy;
 pub use outcomes::{Outcome, Report};
 pub use snapshot::Recall;
 pub use state::Run;
 pub use task::{Cursor, Execution, Move, Transition, TransitionRow};
-pub use turn::{Decision, Effect, Lack, World};
-pub use view::{PausedReason, RunView, StepView};
+pub use turn::{Decision, Effect, World};
+pub use view::{PausedReason, RunView, Spend, StepView};
 
 #[cfg(test)]
 mod tests;

@@ -27,6 +27,10 @@ pub enum Outcome {
     Oversized {
         why: String,
     },
+    /// It never left, because the target turned out not to be the one that was approved.
+    Changed {
+        why: String,
+    },
     /// It certainly never left.
     NotSent {
         why: String,
@@ -114,6 +118,16 @@ impl Heard {
                     ..failure(CallResult::Succeeded, &why, &None, false, None)
                 }
             }
+            Outcome::Changed { why } => Self {
+                status: StepStatus::Blocked,
+                ..failure(
+                    CallResult::NotSent,
+                    &format!("the target changed after approval: {why}"),
+                    &None,
+                    false,
+                    None,
+                )
+            },
             Outcome::NotSent { why } => {
                 failure(CallResult::NotSent, &format!("not sent: {why}"), &None, true, None)
             }
@@ -131,9 +145,7 @@ impl Call {
     pub(super) fn success(&self) -> StepStatus {
         match self.target {
             TargetRef::Route(_) | TargetRef::Subscription(_) => StepStatus::Notified,
-            TargetRef::Action(_) | TargetRef::Integration(_) | TargetRef::Schedule(_) => {
-                StepStatus::Dispatched
-            }
+            _ => StepStatus::Dispatched,
         }
     }
 }
@@ -143,6 +155,14 @@ const MAY_HAVE_ACTED: &str = "; an attempt may have taken effect";
 impl Turn {
     /// Ends a step whose call has not been sent, or is between attempts.
     pub fn give_up(&mut self, id: &str, status: StepStatus, mut why: String) {
+        if let Some(asked) = self
+            .run
+            .step(id)
+            .filter(|step| step.status == StepStatus::WaitingApproval)
+            .and_then(|step| step.approval_ref)
+        {
+            self.withdraw(asked);
+        }
         if let Some(call) = self.run.calls.get(id).cloned() {
             if call.is_under_way {
                 let (detail, known) = (
@@ -159,27 +179,16 @@ impl Turn {
                     },
                 );
             }
-            self.refund_unless_doubted(&call);
+            self.refund_unless_doubted(id, &call);
             why.push_str(if call.doubted { MAY_HAVE_ACTED } else { "" });
         }
         self.end_step(id, status, why);
     }
 
     /// A call that may have acted stays charged, so that a budget never counts too little.
-    fn refund_unless_doubted(&mut self, call: &Call) {
+    fn refund_unless_doubted(&mut self, id: &str, call: &Call) {
         if !call.doubted {
-            self.recharge(call, -1);
-        }
-    }
-
-    /// Gives a call's charge back with -1, or takes it again with 1.
-    pub fn recharge(&mut self, call: &Call, sign: i64) {
-        if let (Some((cost, at)), Some(target)) = (call.charge, self.run.plan.target(&call.target)) {
-            self.effects.push(Effect::Charge {
-                action: target.action_name.clone(),
-                micro_usd: sign * cost as i64,
-                at,
-            });
+            self.recharge(id, |charged| -charged);
         }
     }
 
@@ -208,9 +217,18 @@ impl Turn {
             CallResult::NotSent => !call.is_under_way,
             CallResult::Unknown | CallResult::UnderWay => false,
         };
+        if let Phase::InFlight { .. } = call.phase {
+            let may_have_run = !matches!(heard.result, CallResult::Failed | CallResult::NotSent);
+            self.settle_attempt(
+                &report.call,
+                heard.reply.as_ref().filter(|_| heard.result == CallResult::Succeeded),
+                may_have_run,
+            );
+        }
         match call.phase {
             Phase::InFlight { .. } if !heard.status.has_ended() && !self.run.status.has_ended() => {
-                self.postpone(&report.call, &call, heard)
+                let retry_at = heard.retry_after.map(|pause| self.stamp.at + pause);
+                self.record_outcome(&report.call, &call, heard, retry_at)
             }
             Phase::InFlight { .. } if !(is_known && self.run.status.has_ended()) => {
                 self.conclude(&report.call, &call, heard, rule)
@@ -225,9 +243,8 @@ impl Turn {
         }
     }
 
-    fn postpone(&mut self, id: &str, call: &Call, heard: Heard) {
-        let Heard { result, status, why: detail, dispatch_ref, retry_after, .. } = heard;
-        let retry_at = retry_after.map(|pause| self.stamp.at + pause);
+    fn record_outcome(&mut self, id: &str, call: &Call, heard: Heard, retry_at: Option<Timestamp>) {
+        let Heard { result, status, why: detail, dispatch_ref, reply, .. } = heard;
         self.record(
             Fact::Outcome {
                 call: id.into(),
@@ -238,12 +255,12 @@ impl Turn {
                 dispatch_ref,
                 retry_at,
             },
-            None,
+            reply,
         );
     }
 
     fn conclude(&mut self, id: &str, call: &Call, heard: Heard, rule: RetryRule) {
-        let Heard { result, mut status, why, reply, dispatch_ref, .. } = heard;
+        let (result, mut status) = (heard.result, heard.status);
         let (attempt, has_ended) = (call.failures + 1, self.run.status.has_ended());
         let retry_at = (heard.may_retry && attempt < rule.attempts && !has_ended)
             .then(|| self.retry_time(attempt, rule, heard.retry_after));
@@ -252,12 +269,12 @@ impl Turn {
             CallResult::Succeeded | CallResult::Failed => false,
             CallResult::NotSent => call.is_under_way,
             CallResult::Unknown | CallResult::UnderWay => {
-                has_ended
+                has_ended && !matches!(call.target, TargetRef::Model(_))
                     || call.is_under_way
                     || !rule.idempotent && self.run.plan.subject.kind.needs_approval()
             }
         };
-        let detail = why.map(|why| match retry_at {
+        let why = heard.why.clone().map(|why| match retry_at {
             Some(at) => format!("attempt {attempt} of {}: {why}; trying again at {at}", rule.attempts),
             None if is_held => format!("outcome unknown: {why}; its idempotency key is {}", call.key),
             None => {
@@ -273,7 +290,7 @@ impl Turn {
             status = StepStatus::Unknown;
         } else if result != CallResult::Succeeded {
             if result != CallResult::Unknown {
-                self.refund_unless_doubted(call);
+                self.refund_unless_doubted(id, call);
             }
             if self.run.plan.subject.kind == crate::plan::SubjectKind::Event {
                 let title = format!("an event could not be delivered to {}", call.target);
@@ -284,18 +301,7 @@ impl Turn {
                 )));
             }
         }
-        self.record(
-            Fact::Outcome {
-                call: id.into(),
-                attempt: call.attempt,
-                result,
-                status,
-                detail,
-                dispatch_ref,
-                retry_at,
-            },
-            reply,
-        );
+        self.record_outcome(id, call, Heard { status, why, ..heard }, retry_at);
     }
 
     fn reconcile(&mut self, id: &str, call: &Call, heard: Heard) {
@@ -305,7 +311,7 @@ impl Turn {
         // This result speaks for the last attempt only.
         let may_have_acted = happened || call.doubted_earlier;
         if happened && !was_charged || was_charged && !may_have_acted {
-            self.recharge(call, if happened { 1 } else { -1 });
+            self.recharge(id, |charged| if happened { charged } else { -charged });
         }
         let detail = format!("late result: {}", heard.why.as_deref().unwrap_or("the call succeeded"));
         let status = if heard.status.has_ended() { heard.status } else { StepStatus::Failed };

@@ -47,6 +47,22 @@ pub(super) fn row(run: &Run, stamp: Stamp, fact: &Fact) -> Option<Row> {
         Fact::Outcome { call, status, detail, dispatch_ref, .. } => {
             Some(step_row(call, op_status(*status)?, detail.clone(), dispatch_ref))
         }
+        Fact::Cleared { call, approval_ref, detail } => Some(Row {
+            approval_ref: Some(*approval_ref),
+            ..step_row(call, OpStatus::GatePassed, Some(detail.clone()), &None)
+        }),
+        Fact::Raise { approval_ref, status, detail, .. } => {
+            let op_status = match status {
+                GateStatus::Approved => OpStatus::GatePassed,
+                GateStatus::NoGate => OpStatus::Skipped,
+                _ => OpStatus::BudgetBlocked,
+            };
+            Some(Row {
+                approval_ref: Some(*approval_ref),
+                gate_status: *status,
+                ..row(Op::Run, op_status, Some(detail.clone()))
+            })
+        }
         Fact::Reconciled { call, detail, dispatch_ref, .. } => {
             Some(step_row(call, OpStatus::Reconciled, Some(detail.clone()), dispatch_ref))
         }

@@ -2,9 +2,10 @@
 
 use super::snapshot::Sources;
 use super::task::{Doing, TaskState};
-use super::{Origin, RunStatus, StepStatus};
+use super::{Origin, RunStatus, SecretSlot, StepStatus};
 use crate::ledger::{GateStatus, Stamp};
 use crate::plan::{Body, Plan, TargetRef};
+use crate::spend::{Ceiling, Money};
 use crate::{ApprovalId, Json, RunId, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, sync::Arc};
@@ -25,6 +26,14 @@ pub struct Run {
     pub(super) calls: BTreeMap<String, Call>,
     /// Whether some call is not known to have failed.
     pub(super) may_have_acted: bool,
+    /// With what is reserved.
+    pub(super) spent: Money,
+    /// The plan's, or what it has been raised to.
+    pub(super) budget: Ceiling,
+    /// What it may still spend past the budgets that it shares.
+    pub(super) allowance: Money,
+    /// The pending approval of a raise, and the allowance that it asks for.
+    pub(super) raise: Option<(ApprovalId, Money)>,
     pub(super) output: Option<Json>,
     pub(super) detail: Option<String>,
     pub(super) gate_status: Option<GateStatus>,
@@ -56,12 +65,20 @@ pub(super) struct StepState {
 pub(super) struct Call {
     pub target: TargetRef,
     pub arguments: Json,
+    pub secrets: Vec<SecretSlot>,
     pub key: String,
+    /// The most that it can spend.
+    pub wanted: Money,
+    /// Whether its own approval is granted.
+    pub is_cleared: bool,
+    /// 0 until it is first sent.
     pub attempt: u32,
     /// Attempts in a row that went wrong.
     pub failures: u32,
-    /// The cost charged with the first attempt, and when.
-    pub charge: Option<(u64, Timestamp)>,
+    /// What it was charged as it started, and when.
+    pub charge: Option<(Money, Timestamp)>,
+    pub overdrawn: Money,
+    pub has_place: bool,
     /// Whether an attempt may have taken effect, and whether one before the last may have.
     pub doubted: bool,
     pub doubted_earlier: bool,
@@ -72,6 +89,7 @@ pub(super) struct Call {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Phase {
+    Held,
     InFlight {
         deadline: Timestamp,
     },
@@ -85,6 +103,39 @@ pub(super) enum Phase {
     },
 }
 
+impl Call {
+    pub fn new(
+        target: TargetRef,
+        arguments: Json,
+        secrets: Vec<SecretSlot>,
+        key: String,
+        wanted: Money,
+    ) -> Self {
+        Self {
+            target,
+            arguments,
+            secrets,
+            key,
+            wanted,
+            is_cleared: false,
+            attempt: 0,
+            failures: 0,
+            charge: None,
+            overdrawn: Money::default(),
+            has_place: false,
+            doubted: false,
+            doubted_earlier: false,
+            is_under_way: false,
+            phase: Phase::Held,
+        }
+    }
+
+    /// Whether it is between attempts, or yet to have its first.
+    pub fn is_unsent(&self) -> bool {
+        matches!(self.phase, Phase::Held | Phase::Backoff { .. })
+    }
+}
+
 impl Run {
     pub(super) fn new(origin: Arc<Origin>, plan: Arc<Plan>, stamp: Stamp) -> Self {
         let flow = match &plan.body {
@@ -93,6 +144,10 @@ impl Run {
         };
         Self {
             origin,
+            budget: plan.budget,
+            spent: Money::default(),
+            allowance: Money::default(),
+            raise: None,
             plan,
             status: RunStatus::Queued,
             created_at: stamp.at,
@@ -168,8 +223,21 @@ impl Run {
     /// The approvals that the run's progress depends on.
     pub fn awaited_approvals(&self) -> Vec<ApprovalId> {
         let own = self.origin.approval_ref.filter(|_| self.status == RunStatus::Queued);
-        let gates = self.graph_steps().filter(|(_, state)| state.status == StepStatus::WaitingApproval);
-        own.into_iter().chain(gates.filter_map(|(_, state)| state.approval_ref)).collect()
+        let asking = self.step_states().filter(|state| state.status == StepStatus::WaitingApproval);
+        let raise = self.raise.map(|(id, _)| id).filter(|_| !self.status.has_ended());
+        own.into_iter().chain(asking.filter_map(|state| state.approval_ref)).chain(raise).collect()
+    }
+
+    /// Those of a graph's steps, or of a task's present calls.
+    pub(super) fn step_states(&self) -> impl Iterator<Item = &StepState> {
+        self.graph_steps()
+            .map(|(_, state)| state)
+            .chain(self.task_state().into_iter().flat_map(|task| task.calls.values()))
+    }
+
+    /// Whether a call waits while a raise is pending.
+    pub(super) fn is_out_of_money(&self) -> bool {
+        self.raise.is_some() && self.step_states().any(|state| state.status == StepStatus::Waiting)
     }
 
     /// Whether a step is under way, or could start as soon as a worker looks.
@@ -190,6 +258,6 @@ impl Run {
             || self.task_state().is_some_and(|task| {
                 task.leaf_frames().any(|(_, frame)| matches!(frame.doing, Doing::Sleeping(_)))
             })
-            || self.graph_steps().any(|(_, state)| state.status == StepStatus::Waiting)
+            || self.step_states().any(|state| state.status == StepStatus::Waiting)
     }
 }

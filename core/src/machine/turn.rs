@@ -1,18 +1,24 @@
 //! One decision: everything that follows from an event, up to the next effect or wait.
 
+use super::money::Shortfall;
 use super::state::{Flow, Phase, StepState};
 use super::task::FrameId;
-use super::{Dispatch, Fact, Report, Run, RunStatus, StepStatus, Transition};
-use crate::approval::{Approval, ApprovalStatus, Terms};
+use super::{
+    Dispatch, Fact, Legacy, Origin, Recall, Report, Reservation, Run, RunStatus, StepStatus, Transition,
+};
+use crate::approval::{Approval, ApprovalStatus, Asker, Terms};
 use crate::catalog::{Catalog, stop::Stop};
 use crate::finding::Concern;
 use crate::graph::StepKind;
 use crate::ledger::{Entry, GateStatus, Stamp};
 use crate::notice::Notice;
 use crate::plan::Files;
-use crate::spend::Meters;
+use crate::spend::{MeterKey, Meters, Movement};
 use crate::{ApprovalId, Json, Timestamp, limits};
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 /// The guards, as they were read for this decision. The commit fails if any has moved since.
 pub struct World<'a> {
@@ -24,6 +30,8 @@ pub struct World<'a> {
     pub meters: &'a Meters,
     /// Those of the run's relatives that have ended.
     pub ended_relatives: &'a BTreeMap<crate::RunId, Run>,
+    /// For a task's redrive.
+    pub legacy: Option<&'a Arc<Legacy>>,
     pub platform: crate::estate::Platform,
     /// No call starts that could outlast this. The run is left due, for another worker.
     pub calls_end_by: Timestamp,
@@ -34,24 +42,14 @@ pub struct World<'a> {
 pub enum Effect {
     /// Only once the commit is durable, and only by the worker that made it.
     Send(Dispatch),
-    OpenApproval(ApprovalId, Box<Terms>),
+    /// With the call that it is about, if it is about one.
+    OpenApproval(ApprovalId, Box<Terms>, Option<Json>),
     StartTask(crate::RunId, Box<crate::plan::Plan>),
     SpendApproval(ApprovalId),
     WithdrawApproval(ApprovalId),
     Publish(uuid::Uuid, Notice),
     Raise(Concern),
-    /// A negative amount gives back what was charged at `at`.
-    Charge {
-        action: String,
-        micro_usd: i64,
-        at: Timestamp,
-    },
-}
-
-impl Effect {
-    pub(super) fn writes_new_streams(&self) -> bool {
-        matches!(self, Self::OpenApproval(..) | Self::StartTask(..) | Self::Raise(_) | Self::Charge { .. })
-    }
+    Meter(MeterKey, Movement),
 }
 
 #[derive(Debug)]
@@ -63,13 +61,7 @@ pub struct Decision {
     /// When to look at the run again; `None` once nothing more can happen to it by itself.
     pub due: Option<Timestamp>,
     /// If set, the decision is void: read this, and decide again.
-    pub lacks: Option<Lack>,
-}
-
-/// What is too large to keep at hand, and is read only when a decision comes to it.
-#[derive(Debug)]
-pub enum Lack {
-    Results(super::Recall),
+    pub lacks: Option<Recall>,
 }
 
 pub(super) struct Turn {
@@ -79,8 +71,19 @@ pub(super) struct Turn {
     /// The stop that kept something from happening in this turn.
     pub held_by: Option<String>,
     /// What this turn's expressions have used.
-    pub fuel: std::cell::Cell<usize>,
-    pub lacks: Option<Lack>,
+    pub spent: countersign_expr::Spent,
+    pub lacks: Option<Recall>,
+    pub legacy: Option<Arc<Legacy>>,
+    /// As they were read, with this turn's own movements.
+    pub meters: Meters,
+    pub moved_meters: BTreeSet<MeterKey>,
+    /// The meters at which a call has had to wait its turn.
+    pub lines: BTreeSet<MeterKey>,
+    pub shortfall: Shortfall,
+    /// Whether a call waits only for the run to have fewer approvals open.
+    pub is_queueing_approvals: bool,
+    /// Whether something that could have gone on was left for the next turn.
+    pub is_cut_short: bool,
     entries: Vec<Entry<Fact>>,
     payload_bytes: usize,
     due: Timestamp,
@@ -90,6 +93,7 @@ impl Run {
     /// Takes in what the worker has heard of its calls, and goes on as far as the guards allow.
     pub fn advance(&self, stamp: Stamp, reports: &[Report], world: &World) -> Decision {
         let mut turn = Turn::new(self.clone(), stamp);
+        (turn.meters, turn.legacy) = (world.meters.clone(), world.legacy.cloned());
         reports.iter().for_each(|report| turn.take_report(report));
         turn.doubt_overdue_calls();
         if let Some(parent) = self.origin.parent.filter(|parent| world.ended_relatives.contains_key(parent)) {
@@ -100,6 +104,9 @@ impl Run {
                 Some(stop) => turn.held_by = Some(stop.id.clone()),
                 None => turn.proceed(world),
             }
+        }
+        if !turn.is_cut_short || turn.run.status.has_ended() {
+            turn.leave_lines();
         }
         turn.note_pause();
         turn.finish()
@@ -125,19 +132,43 @@ impl Turn {
             lacks: None,
             entries: Vec::new(),
             payload_bytes: 0,
-            fuel: 0.into(),
+            spent: Default::default(),
+            legacy: None,
+            meters: Meters::new(),
+            moved_meters: BTreeSet::new(),
+            lines: BTreeSet::new(),
+            shortfall: Shortfall::default(),
+            is_queueing_approvals: false,
+            is_cut_short: false,
             due: Timestamp::NEVER,
         }
     }
 
     pub fn record(&mut self, fact: Fact, payload: Option<Json>) {
         // A reply does not count: what follows from it must get into the same commit.
-        if matches!(fact, Fact::Transition(_) | Fact::Reduced { .. }) {
+        if matches!(fact, Fact::Transition(_) | Fact::Reduced { .. } | Fact::Said { .. }) {
             self.payload_bytes += payload.as_ref().map_or(0, |payload| payload.text().len());
         }
         let entry = Entry { fact, payload };
+        let holding = |run: &Run| {
+            let call =
+                run.calls.get(entry.fact.call()?).filter(|call| call.holding() != Default::default())?;
+            Some((call.target.clone(), call.holding()))
+        };
+        let before = holding(&self.run);
         let folded = self.run.fold(self.stamp, &entry);
         assert!(folded.is_some(), "the machine decided an illegal entry: {:?}", entry.fact);
+        let after = holding(&self.run);
+        if let Some((target, _)) = before.as_ref().or(after.as_ref()) {
+            let [before, after] =
+                [&before, &after].map(|held| held.as_ref().map(|(_, holding)| *holding).unwrap_or_default());
+            self.account(target, before, after);
+        }
+        if let Fact::Intent { target, reservation: Reservation { money, .. }, .. } = &entry.fact
+            && !money.is_zero()
+        {
+            self.move_money(target, Movement::Spend(self.stamp.at, *money));
+        }
         self.entries.push(entry);
     }
 
@@ -188,9 +219,9 @@ impl Turn {
         gate_status: Option<GateStatus>,
     ) {
         if let Flow::Task(_) = self.run.flow {
-            let between_attempts =
-                self.run.calls.iter().filter(|(_, call)| matches!(call.phase, Phase::Backoff { .. }));
-            for call in between_attempts.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.run.raise.into_iter().for_each(|(id, _)| self.withdraw(id));
+            let unsent = self.run.calls.iter().filter(|(_, call)| call.is_unsent());
+            for call in unsent.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
                 self.give_up(&call, StepStatus::Skipped, format!("the run was {status}"));
             }
             let r#type =
@@ -206,7 +237,57 @@ impl Turn {
     pub fn is_full(&self) -> bool {
         self.entries.len() >= limits::TURN_ENTRIES
             || self.payload_bytes >= limits::TURN_BYTES
-            || self.fuel.get() >= limits::TURN_FUEL
+            || self.spent.fuel.get() >= limits::TURN_FUEL
+    }
+
+    /// Other streams that this turn's commit writes.
+    pub fn new_streams(&self) -> usize {
+        let opens = |effect: &&Effect| {
+            matches!(effect, Effect::OpenApproval(..) | Effect::StartTask(..) | Effect::Raise(_))
+        };
+        self.effects.iter().filter(opens).count() + self.moved_meters.len()
+    }
+
+    pub fn cut_short(&mut self) {
+        self.is_cut_short = true;
+        self.wake_at(self.stamp.at);
+    }
+
+    /// What a run asks for along its way is asked in the name of whoever asked for the run.
+    pub fn asker<'a>(&self, origin: &'a Origin, world: &'a World) -> Asker<'a> {
+        Asker {
+            actor: origin.requested_by.as_ref().unwrap_or(&origin.actor),
+            at: self.stamp.at,
+            catalog: world.catalog,
+        }
+    }
+
+    pub fn ask(&mut self, mut terms: Terms, call: Option<Json>, catalog: &Catalog) -> ApprovalId {
+        let (origin, id) =
+            (&self.run.origin, ApprovalId(self.stamp.id.derive("approval", self.entries.len())));
+        terms.also_barred =
+            Some(origin.actor.clone()).filter(|actor| *actor != terms.requested_by && !origin.actor_approved);
+        self.effects.extend(terms.shortfall(self.run.plan.subject.pair(), catalog).map(Effect::Raise));
+        self.wake_at(terms.expires_at);
+        self.effects.push(Effect::OpenApproval(id, terms.into(), call));
+        id
+    }
+
+    /// One that this very turn asked for is never opened.
+    pub fn withdraw(&mut self, id: ApprovalId) {
+        let is_unopened = self
+            .effects
+            .extract_if(.., |effect| matches!(effect, Effect::OpenApproval(asked, ..) if *asked == id))
+            .count()
+            > 0;
+        if !is_unopened
+            && !self
+                .effects
+                .iter()
+                .any(|effect| matches!(effect, Effect::WithdrawApproval(gone) if *gone == id))
+        {
+            self.effects.push(Effect::WithdrawApproval(id));
+        }
     }
 
     /// How an approval was decided, or `None` while the run must wait for it.
@@ -217,7 +298,7 @@ impl Turn {
                 self.wake_at(approval.terms.expires_at);
                 return None;
             }
-            ApprovalStatus::Expired => self.effects.push(Effect::WithdrawApproval(id)),
+            ApprovalStatus::Expired => self.withdraw(id),
             _ => {}
         }
         Some(approval.status(self.stamp.at))

@@ -5,6 +5,7 @@ use super::{Run, RunStatus, StepStatus};
 use crate::catalog::{Catalog, stop::Stop};
 use crate::ledger::GateStatus;
 use crate::plan::{Body, Files, Preview, Subject, SubjectKind, TargetRef};
+use crate::spend::{Ceiling, Money};
 use crate::{Actor, ActorKind, ApprovalId, Hash, Json, RunId, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,8 @@ use std::sync::Arc;
 pub enum PausedReason {
     KillSwitch,
     OutcomeUnknown,
+    Budget,
+    AwaitingApproval,
     AwaitingInput,
 }
 
@@ -40,6 +43,15 @@ pub struct RunView {
     pub started_at: Timestamp,
     pub finished_at: Option<Timestamp>,
     pub steps: Vec<StepView>,
+    /// Whether a call is under way, or a step is about to start.
+    pub active: bool,
+    /// The approvals that it waits for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub awaited_approvals: Vec<ApprovalId>,
+    /// Absent if it has no budget, and has spent nothing.
+    pub spend: Option<Spend>,
+    /// Items that failed in loops which carry on.
+    pub failed_items: Option<u64>,
     /// Once it has ended: a task's last value, or each reply of a graph by step. While a task waits for
     /// input: what it shows. Left out of lists.
     pub output: Option<Json>,
@@ -64,6 +76,17 @@ pub struct StepView {
     pub at: Option<Timestamp>,
     /// A loop's finished items, and all of them.
     pub progress: Option<(usize, usize)>,
+    /// Of a loop's items: those under way, and those of the finished ones that failed.
+    pub running: Option<usize>,
+    pub failed: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Spend {
+    pub spent: Money,
+    /// By calls that are still to be settled.
+    pub reserved: Money,
+    pub limit: Ceiling,
 }
 
 const EXCERPT_CHARS: usize = 500;
@@ -82,11 +105,28 @@ impl Run {
     }
 
     pub fn paused_reason(&self, catalog: &Catalog) -> Option<PausedReason> {
+        let is_asking = self.task_state().is_some()
+            && self.step_states().any(|state| state.status == StepStatus::WaitingApproval);
         let is_unknown = !self.status.has_ended() && self.unknown_calls().next().is_some();
         self.holding_stop(catalog)
             .map(|_| PausedReason::KillSwitch)
             .or(is_unknown.then_some(PausedReason::OutcomeUnknown))
+            .or(self.is_out_of_money().then_some(PausedReason::Budget))
+            .or(is_asking.then_some(PausedReason::AwaitingApproval))
             .or(self.question().map(|_| PausedReason::AwaitingInput))
+    }
+
+    pub(super) fn spend(&self) -> Option<Spend> {
+        let reserved = self.reserved();
+        (!self.spent.is_zero() || !self.budget.is_open()).then_some(Spend {
+            spent: self.spent - reserved,
+            reserved,
+            limit: self.budget,
+        })
+    }
+
+    pub(super) fn failed_items(&self) -> Option<u64> {
+        Some(self.task_state()?.failed_items).filter(|count| *count > 0)
     }
 
     pub fn preview(&self, catalog: &Catalog, files: &Files) -> Preview {
@@ -96,7 +136,8 @@ impl Run {
                 let ahead = program.main().iter().skip(task.frames.get(&0).map_or(0, |main| main.step));
                 ahead
                     .flat_map(|step| program.within(step))
-                    .filter_map(|step| step.target().cloned())
+                    .flat_map(|step| self.plan.reached_by(step))
+                    .cloned()
                     .collect()
             }
             _ => self
@@ -105,9 +146,10 @@ impl Run {
                 .filter_map(|(step, _)| step.kind.target())
                 .collect(),
         };
-        let changes = ahead
-            .iter()
-            .map(|target| target.changes(self.plan.target(target), target.resolve(catalog, files).as_ref()));
+        let changes = ahead.iter().map(|target| {
+            let pinned = self.plan.target(target);
+            target.changes(pinned, target.resolve_again(pinned, catalog, files).as_ref())
+        });
         let voided_by =
             changes.filter(|change| !change.is_empty()).reduce(|all, change| format!("{all}; {change}"));
         Preview { voided_by, ..self.plan.preview(catalog) }
@@ -131,6 +173,10 @@ impl Run {
             started_at: self.created_at,
             finished_at: self.finished_at,
             steps: self.step_views(),
+            active: self.is_active(),
+            awaited_approvals: self.awaited_approvals(),
+            spend: self.spend(),
+            failed_items: self.failed_items(),
             output: None,
         }
     }
@@ -164,20 +210,25 @@ impl Run {
 }
 
 impl StepState {
-    pub(super) fn view(&self, name: &str, kind: &str, depends_on: Vec<String>) -> StepView {
-        let is_calling = self.status == StepStatus::Executing && self.detail.is_none();
-        let is_deadline =
-            is_calling || matches!(self.status, StepStatus::WaitingApproval | StepStatus::WaitingInput);
+    /// Its detail, with the start of what the target said if it did not succeed.
+    pub(super) fn story(&self) -> Option<String> {
         let excerpt = self.reply.as_ref().filter(|_| !self.status.has_succeeded()).map(|reply| {
             let text = reply.parse::<String>().unwrap_or_else(|_| reply.text().into());
             text.trim().chars().take(EXCERPT_CHARS).collect::<String>()
         });
-        let detail = match (&self.detail, excerpt) {
+        match (&self.detail, excerpt) {
             (Some(detail), Some(excerpt)) if !excerpt.is_empty() => {
                 Some(format!("{detail}; it said: {excerpt}"))
             }
             (detail, _) => detail.clone(),
-        };
+        }
+    }
+
+    pub(super) fn view(&self, name: &str, kind: &str, depends_on: Vec<String>) -> StepView {
+        let is_calling = self.status == StepStatus::Executing && self.detail.is_none();
+        let is_deadline =
+            is_calling || matches!(self.status, StepStatus::WaitingApproval | StepStatus::WaitingInput);
+        let detail = self.story();
         StepView {
             r#ref: name.into(),
             kind: kind.into(),
@@ -191,6 +242,8 @@ impl StepState {
             deadline: self.until.filter(|_| is_deadline),
             at: self.at,
             progress: None,
+            running: None,
+            failed: None,
         }
     }
 }

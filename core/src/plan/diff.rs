@@ -26,11 +26,19 @@ impl TargetRef {
 fn outline(plan: &Plan) -> Value {
     let steps = plan.steps().iter().map(|step| (format!("step {}", step.r#ref), json!(step)));
     let targets = plan.targets.iter().map(|(reference, target)| (reference.to_string(), json!(target)));
-    let rest =
-        [("input".into(), plan.input.parse().unwrap_or_default()), ("retry".into(), json!(plan.retry))];
+    let rest = [
+        ("input".into(), plan.input.parse().unwrap_or_default()),
+        ("retry".into(), json!(plan.retry)),
+        ("budget".into(), json!(plan.budget)),
+    ];
     let digest = |task| json!(crate::Hash::of(crate::Json::of(task).text().as_bytes()));
     let tasks = plan.tasks.iter().map(|(id, task)| (format!("task {id}"), digest(task)));
-    steps.chain(targets).chain(tasks).chain(rest).collect()
+    steps
+        .chain(plan.program().into_iter().flat_map(|program| program.outline()))
+        .chain(targets)
+        .chain(tasks)
+        .chain(rest)
+        .collect()
 }
 
 fn compare(
@@ -45,7 +53,7 @@ fn compare(
             for key in old.keys().chain(new.keys().filter(|key| !old.contains_key(*key))) {
                 let inner = match key.as_str() {
                     // These only group other fields.
-                    "via" | "schedule" | "route" | "spec" | "call" | "config" if with_values => {
+                    "Ok" | "via" | "schedule" | "route" | "spec" | "call" | "config" if with_values => {
                         path.to_owned()
                     }
                     _ if path.is_empty() => key.clone(),

@@ -2,15 +2,19 @@
 //!
 //! Two plans that can behave differently never share a hash, and spelling never changes one.
 
+mod cost;
 mod diff;
 mod preview;
 mod target;
 
+pub use cost::WorstCase;
 pub use preview::{Preview, PreviewStep};
 pub use target::{Files, Obstacle, RetryRule, Target, TargetRef, Via};
 
 use crate::catalog::Catalog;
+use crate::estate::Listings;
 use crate::graph::{self, Step, StepKind};
+use crate::spend::Ceiling;
 use crate::task::Program;
 use crate::{Error, Hash, Hasher, Json, Result, RunId, Tenant};
 use schemars::JsonSchema;
@@ -87,14 +91,18 @@ impl Body {
         })
     }
 
-    pub fn targets(&self, tasks: &Embedded) -> BTreeSet<TargetRef> {
-        match self {
+    pub fn targets(&self, tasks: &Embedded, catalog: &Catalog) -> BTreeSet<TargetRef> {
+        let mut targets: BTreeSet<TargetRef> = match self {
             Self::Graph(steps) => {
                 let embedded = tasks.values().flat_map(|(_, program)| program.targets());
                 steps.iter().filter_map(|step| step.kind.target()).chain(embedded).collect()
             }
             Self::Task(program) => program.targets(),
+        };
+        if !catalog.models.is_empty() && targets.remove(&TargetRef::any_model()) {
+            targets.extend(catalog.models.keys().cloned().map(TargetRef::Model));
         }
+        targets
     }
 }
 
@@ -102,13 +110,27 @@ impl Body {
 pub type Embedded = BTreeMap<String, (String, Program)>;
 
 /// What a retry takes over from the run that failed.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Retry {
     pub of: RunId,
     /// The first run of the line, from which idempotency keys come.
     pub root: RunId,
-    /// The steps that are not run again.
+    /// A graph's steps that are not run again.
     pub kept: BTreeSet<String>,
+    /// How the plan differs from that run's.
+    pub changes: Option<String>,
+    /// A task's results that are used again, where it comes to the same call.
+    pub reusable: Option<Reusable>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Reusable {
+    pub count: usize,
+    /// The first few, each as its step, its target and the start of its result.
+    pub first: Vec<String>,
+    /// Whether some result comes from another revision, and so may be wanted at another place.
+    pub is_revised: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -120,6 +142,8 @@ pub struct Plan {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tasks: Embedded,
     pub input: Json,
+    #[serde(default, skip_serializing_if = "Ceiling::is_open")]
+    pub budget: Ceiling,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry: Option<Retry>,
     pub definition_hash: Hash,
@@ -137,7 +161,7 @@ impl Default for Plan {
 impl Plan {
     /// A plan with the input `{}`.
     pub fn new(tenant: &Tenant, subject: Subject, body: Body, catalog: &Catalog, files: &Files) -> Self {
-        Self::embedding(tenant, subject, body, Embedded::new(), catalog, files)
+        Self::embedding(tenant, subject, body, Embedded::new(), catalog, files, &Listings::new())
     }
 
     pub fn embedding(
@@ -147,12 +171,13 @@ impl Plan {
         tasks: Embedded,
         catalog: &Catalog,
         files: &Files,
+        listings: &Listings,
     ) -> Self {
         let resolve = |reference: TargetRef| {
-            let target = reference.resolve(catalog, files);
+            let target = reference.resolve(catalog, files).map(|target| target.with_tools(listings));
             (reference, target)
         };
-        let targets: BTreeMap<_, _> = body.targets(&tasks).into_iter().map(resolve).collect();
+        let targets: BTreeMap<_, _> = body.targets(&tasks, catalog).into_iter().map(resolve).collect();
         let definition = Hasher::new("countersign/definition/1")
             .field(tenant.as_str())
             .field(subject.kind.name())
@@ -168,6 +193,7 @@ impl Plan {
             targets,
             tasks,
             input,
+            budget: Ceiling::default(),
             retry: None,
             definition_hash,
             plan_hash: Hash::default(),
@@ -190,6 +216,17 @@ impl Plan {
         Self { input, ..self }.hashed()
     }
 
+    /// Only a task has a budget of its own: a graph's calls are all known, and each of its tasks is a run apart.
+    pub fn with_budget(self, budget: Ceiling) -> Result<Self> {
+        match self.program() {
+            _ if budget == self.budget => Ok(self),
+            Some(_) => Ok(Self { budget, ..self }.hashed()),
+            None => Err(Error::invalid(
+                "only a task's run takes a `budget`; an owner's budgets and a standing approval's bound a graph",
+            )),
+        }
+    }
+
     pub fn with_retry(self, retry: Retry) -> Self {
         Self { retry: Some(retry), ..self }.hashed()
     }
@@ -198,6 +235,9 @@ impl Plan {
         let mut hasher = Hasher::new("countersign/plan/1")
             .field(self.definition_hash.0)
             .field(Hash::of(self.input.text().as_bytes()).0);
+        if !self.budget.is_open() {
+            hasher = hasher.field("budget").field(Json::of(&self.budget).text());
+        }
         if let Some(retry) = &self.retry {
             hasher = hasher.field("retry").field(Json::of(retry).text());
         }
@@ -222,7 +262,7 @@ impl Plan {
             targets: self
                 .targets
                 .iter()
-                .filter(|(target, _)| reached.contains(target))
+                .filter(|(target, _)| reached.iter().any(|reached| reached.includes(target)))
                 .map(|(key, pin)| (key.clone(), pin.clone()))
                 .collect(),
             tasks: Embedded::new(),
@@ -246,12 +286,18 @@ impl Plan {
 
     /// A notification needs none, and nor does a task that can reach nothing.
     pub fn needs_approval(&self) -> bool {
-        self.subject.kind.needs_approval()
-            && self.program().is_none_or(|program| !self.targets.is_empty() || program.has_prompts())
+        self.subject.kind.needs_approval() && (self.program().is_none() || !self.targets.is_empty())
     }
 
     pub fn target(&self, reference: &TargetRef) -> Option<&Target> {
         self.targets.get(reference)?.as_ref()
+    }
+
+    pub(crate) fn is_revised(&self) -> bool {
+        self.retry
+            .as_ref()
+            .and_then(|retry| retry.reusable.as_ref())
+            .is_some_and(|reusable| reusable.is_revised)
     }
 
     pub fn is_kept(&self, step: &str) -> bool {
@@ -295,15 +341,12 @@ impl Plan {
 
     /// A task with an unbound tool is refused before it asks for approval.
     pub fn check_wired(&self, catalog: &Catalog) -> Result<()> {
-        if self.program().is_some_and(Program::has_prompts) {
-            return Err(Error::conflict(preview::NO_MODELS));
-        }
-        self.targets.iter().try_for_each(|(reference, target)| {
-            match reference.usable(target.as_ref(), catalog) {
-                Ok(_) => Ok(()),
-                Err(obstacle) => Err(Error::conflict(obstacle.to_string())),
-            }
-        })
+        let obstacles = self
+            .targets
+            .iter()
+            .filter_map(|(reference, target)| reference.usable(target.as_ref(), catalog).err());
+        let reasons: Vec<String> = obstacles.map(|obstacle| obstacle.to_string()).collect();
+        if reasons.is_empty() { Ok(()) } else { Err(Error::conflict(reasons.join("; "))) }
     }
 }
 

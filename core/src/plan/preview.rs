@@ -3,6 +3,7 @@
 use super::{Body, Plan, Retry, Subject, Target, TargetRef};
 use crate::catalog::Catalog;
 use crate::graph::{Step, StepKind};
+use crate::spend::Ceiling;
 use crate::task::{Program, Step as TaskStep, place_of};
 use crate::{Hash, Json};
 use schemars::JsonSchema;
@@ -22,6 +23,10 @@ pub struct Preview {
     /// Everything that the hash pins about each target.
     pub targets: BTreeMap<TargetRef, Option<Target>>,
     pub retry: Option<Retry>,
+    /// The most that the run may spend before someone raises it.
+    pub budget: Option<Ceiling>,
+    /// Absent if nothing in the plan has a price.
+    pub worst_case: Option<super::WorstCase>,
     /// About the plan as a whole.
     pub warning: Option<String>,
     /// For an unfinished run: how the targets that it has yet to call have changed since its approval.
@@ -39,8 +44,6 @@ pub struct PreviewStep {
     pub depends_on: Vec<String>,
     pub warning: Option<String>,
 }
-
-pub(super) const NO_MODELS: &str = "a prompt step needs a model, and an estate cannot register one";
 
 const CALL_GUARDS: &[&str] = &["kill_switch_clear", "budget_headroom", "dispatcher_wired"];
 
@@ -66,7 +69,8 @@ impl Plan {
             }
         };
         let mut warning = None;
-        if let Err(error) = self.check_input() {
+        let has_input = self.input != Json::null();
+        if let Some(error) = self.check_input().err().filter(|_| has_input) {
             match steps.iter_mut().find(|step| error.step_ref.as_ref() == Some(&step.r#ref)) {
                 Some(step) => step.warning = step.warning.take().or(Some(error.message)),
                 None => warning = Some(error.message),
@@ -75,7 +79,7 @@ impl Plan {
         let is_taken = self.program().is_some()
             || !self.tasks.is_empty()
             || self.steps().iter().any(|step| self.input_schema_of(step).is_some());
-        if !is_taken && self.input != Json::empty_object() {
+        if !is_taken && has_input && self.input != Json::empty_object() {
             warning = Some("no action of this plan has an `input_schema`, so none is given the input".into());
         }
         Preview {
@@ -92,9 +96,17 @@ impl Plan {
             input: self.input.clone(),
             targets: self.targets.clone(),
             retry: self.retry.clone(),
+            budget: Some(self.budget).filter(|budget| !budget.is_open()),
+            worst_case: self.worst_case(),
             warning,
             voided_by: None,
         }
+    }
+
+    /// As a standing approval covers it.
+    pub fn preview_for_any_input(self, budget: Ceiling, catalog: &Catalog) -> Preview {
+        let plan = Self { budget, input: Json::null(), plan_hash: self.definition_hash, ..self };
+        Preview { input: Json::empty_object(), ..plan.preview(catalog) }
     }
 
     fn preview_graph_step(&self, step: &Step, catalog: &Catalog) -> PreviewStep {
@@ -163,8 +175,7 @@ impl Plan {
         catalog: &Catalog,
     ) -> PreviewStep {
         let within = program.within(step);
-        let targets: Vec<&TargetRef> = within.iter().filter_map(|step| step.target()).collect();
-        let has_prompt = within.iter().any(|step| matches!(step.kind, crate::task::StepKind::Prompt));
+        let targets: Vec<&TargetRef> = within.iter().flat_map(|step| self.reached_by(step)).collect();
         PreviewStep {
             order: 0,
             r#ref: name,
@@ -172,11 +183,12 @@ impl Plan {
             action: self.narrate(step, program),
             requires: if targets.is_empty() { Vec::new() } else { owned(CALL_GUARDS) },
             depends_on,
-            warning: targets
-                .into_iter()
-                .find_map(|target| self.warning(target, catalog))
-                .or(has_prompt.then(|| NO_MODELS.into())),
+            warning: targets.into_iter().find_map(|target| self.warning(target, catalog)),
         }
+    }
+
+    pub(crate) fn reached_by<'a>(&'a self, step: &'a TaskStep) -> impl Iterator<Item = &'a TargetRef> {
+        step.targets().flat_map(|named| self.targets.keys().filter(|target| named.includes(target)))
     }
 
     fn narrate(&self, step: &TaskStep, program: &Program) -> String {
@@ -185,8 +197,12 @@ impl Plan {
             .into_iter()
             .map(|block| self.narrate(&program.blocks[block][0], program))
             .collect();
-        match step.target() {
-            Some(target) => format!("{}, which calls {}", step.summary, self.describe(target)),
+        match self
+            .reached_by(step)
+            .map(|target| self.describe(target))
+            .reduce(|all, one| format!("{all} and {one}"))
+        {
+            Some(targets) => format!("{}, which calls {targets}", step.summary),
             None if branches.is_empty() => step.summary.clone(),
             None => format!("{}: ({})", step.summary, branches.join(" | ")),
         }
@@ -194,7 +210,7 @@ impl Plan {
 
     fn describe(&self, reference: &TargetRef) -> String {
         match (reference, self.target(reference)) {
-            (TargetRef::Action(_), Some(Target { action: Some(action), .. })) => {
+            (TargetRef::Action(_) | TargetRef::Model(_), Some(Target { action: Some(action), .. })) => {
                 format!("{reference} ({})", action.describe())
             }
             (_, Some(Target { action: Some(action), action_name, .. })) => {

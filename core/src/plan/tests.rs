@@ -245,8 +245,15 @@ fn trap_pausing_a_schedule_changes_the_hash() {
 #[test]
 fn a_retry_is_another_plan_for_each_set_of_kept_steps() {
     let run = RunId(uuid::Uuid::from_u128(1));
-    let keeping =
-        |step: &str| graph().plan().with_retry(Retry { of: run, root: run, kept: [step.into()].into() });
+    let keeping = |step: &str| {
+        graph().plan().with_retry(Retry {
+            of: run,
+            root: run,
+            kept: [step.into()].into(),
+            changes: None,
+            reusable: None,
+        })
+    };
     assert_eq!(
         BTreeSet::from([graph().hash(), keeping("pack").plan_hash, keeping("announce").plan_hash]).len(),
         3

@@ -1,6 +1,6 @@
 //! Agents: settings and tools that tasks are created under.
 
-use super::tools::Tool;
+use super::tools::Definition;
 use crate::ledger::{Index, Kind, Record};
 use crate::{Error, Result, Timestamp, limits};
 use serde::{Deserialize, Serialize};
@@ -89,9 +89,25 @@ impl Agent {
         stamped(self.settings.clone(), &self.id, self.created_at, self.updated_at)
     }
 
+    /// Its model, under its default settings.
+    pub(super) fn prompting(&self) -> Map<String, Value> {
+        let settings = self.settings["default_settings"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null());
+        self.settings
+            .get_key_value("model")
+            .into_iter()
+            .chain(settings)
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect()
+    }
+
     pub(super) fn view_with_tools(&self) -> Value {
         let mut view = self.view();
-        view["tools"] = self.tools.iter().filter_map(Tool::of_agent).map(|(_, tool)| tool.written).collect();
+        view["tools"] =
+            self.tools.iter().filter_map(Definition::of_agent).map(|(_, tool)| tool.written).collect();
         view
     }
 
@@ -112,7 +128,7 @@ impl Agent {
             old.as_ref().filter(|_| !is_whole).and_then(Value::as_object).cloned().unwrap_or_default();
         fields.extend(given.clone());
         let tool = stamped(fields, id, old.map_or(json!(at), |old| old["created_at"].clone()), at);
-        let (name, _) = Tool::check(&tool)?;
+        let (name, _) = Definition::check(&tool)?;
         if self.tools.iter().any(|other| other["name"] == name) {
             return Err(Error::conflict(format!("the agent already has a tool named `{name}`")));
         }

@@ -1,12 +1,15 @@
 //! Tasks in Julep's v1 format, and the agents that they belong to.
 
 pub mod agent;
+mod prompt;
 mod read;
 mod steps;
 mod template;
 mod tools;
 
+pub use prompt::{Offer, Prompt};
 pub use template::Template;
+pub use tools::Tool;
 
 use crate::ledger::{Index, Kind, Record};
 use crate::plan::TargetRef;
@@ -38,6 +41,8 @@ pub struct Compiled {
     /// The records that expressions may read, present only if one does.
     pub task: Option<Json>,
     pub agent: Option<Json>,
+    /// The agent's model and settings, which a prompt's own are laid over.
+    prompting: Map<String, Value>,
     canonical: Json,
 }
 
@@ -68,16 +73,11 @@ pub enum StepKind {
         info: Template,
         timeout: Millis,
     },
-    /// A tool that the client carries out.
-    Function {
-        name: String,
-        arguments: Template,
-    },
     Call {
-        target: TargetRef,
+        tool: Arc<Tool>,
         arguments: Template,
     },
-    Prompt,
+    Prompt(Box<Prompt>),
     /// `if` and `switch`. A case without a condition always matches.
     Choose(Vec<Case>),
     Loop(Loop),
@@ -103,6 +103,8 @@ pub struct Loop {
     /// Without one, results are appended to `initial`.
     pub reduce: Option<Template>,
     pub initial: Json,
+    /// Whether an item that fails gives its error as its result, instead of failing the run.
+    pub carries_on: bool,
 }
 
 impl std::ops::Deref for Program {
@@ -147,11 +149,25 @@ impl Program {
     }
 
     pub fn targets(&self) -> BTreeSet<TargetRef> {
-        self.blocks.iter().flatten().filter_map(Step::target).cloned().collect()
+        self.blocks.iter().flatten().flat_map(Step::targets).cloned().collect()
     }
 
-    pub fn has_prompts(&self) -> bool {
-        self.blocks.iter().flatten().any(|step| matches!(step.kind, StepKind::Prompt))
+    /// Each step of each workflow, and the rest of the task, by name: for telling how two programs differ.
+    pub(crate) fn outline(&self) -> Map<String, Value> {
+        let mut outline: Map<String, Value> = self.canonical.parse().unwrap_or_default();
+        let workflows: BTreeMap<String, Vec<Value>> = outline
+            .shift_remove("workflows")
+            .and_then(|it| serde_json::from_value(it).ok())
+            .unwrap_or_default();
+        for (name, steps) in workflows {
+            outline.extend(
+                steps
+                    .into_iter()
+                    .enumerate()
+                    .map(|(position, step)| (format!("step {name}.{position}"), step)),
+            );
+        }
+        outline
     }
 }
 
@@ -163,8 +179,15 @@ impl Step {
         self.kind_name.split('_').map(capital).collect::<String>() + suffix
     }
 
-    pub fn target(&self) -> Option<&TargetRef> {
-        if let StepKind::Call { target, .. } = &self.kind { Some(target) } else { None }
+    pub fn targets(&self) -> impl Iterator<Item = &TargetRef> {
+        let (model, tools) = match &self.kind {
+            StepKind::Call { tool, .. } => (None, std::slice::from_ref(tool)),
+            StepKind::Prompt(prompt) => {
+                (Some(&prompt.model), if prompt.auto_run_tools { &prompt.tools[..] } else { &[] })
+            }
+            _ => (None, &[][..]),
+        };
+        model.into_iter().chain(tools.iter().flat_map(|tool| &tool.target))
     }
 
     pub fn branches(&self) -> Vec<Block> {

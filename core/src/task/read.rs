@@ -1,6 +1,6 @@
 //! Reads a task. What Julep accepts is accepted, and what it would ignore or fail on later is a warning.
 
-use super::{Block, Compiled, Program, Step, TaskDraft, Template, agent::Agent, tools::Tool};
+use super::{Block, Compiled, Program, Step, TaskDraft, Template, agent::Agent, tools::Definition};
 use crate::schema::Schema;
 use crate::source::{Document, Node, Problem, closest};
 use crate::{Error, Json, Result, limits};
@@ -48,9 +48,12 @@ const NAMES: &[&str] = &[
 pub(super) struct Compiler {
     pub workflows: BTreeMap<String, Block>,
     pub blocks: Vec<Vec<Step>>,
-    pub tools: BTreeMap<String, Tool>,
+    pub tools: BTreeMap<String, Definition>,
     /// The labels of the workflow being read.
     pub labels: BTreeSet<String>,
+    /// Whether a tool's arguments are being read, which alone may hold a secret.
+    pub is_in_arguments: bool,
+    pub prompting: Map<String, Value>,
     names: BTreeSet<String>,
 }
 
@@ -90,11 +93,14 @@ fn draft(root: &Node, agent: Option<&Agent>) -> Option<TaskDraft> {
     let input_schema = fields.get("input_schema").and_then(|node| Schema::read(&node));
     let inherits = fields.get("inherit_tools").and_then(|node| node.flag()).unwrap_or(false);
 
-    let mut compiler = Compiler::default();
+    let mut compiler =
+        Compiler { prompting: agent.map(Agent::prompting).unwrap_or_default(), ..Compiler::default() };
     let own_tools = fields.get("tools").map_or(json!([]), |node| node.value.clone());
     let inherited = agent.filter(|_| inherits).into_iter().flat_map(|agent| &agent.tools);
-    compiler.tools.extend(inherited.filter_map(Tool::of_agent));
-    compiler.tools.extend(fields.get("tools").and_then(|list| list.each(Tool::read)).unwrap_or_default());
+    compiler.tools.extend(inherited.filter_map(Definition::of_agent));
+    compiler
+        .tools
+        .extend(fields.get("tools").and_then(|list| list.each(Definition::read)).unwrap_or_default());
     fields.require("main")?;
     let workflows: Vec<_> = root
         .entries()?
@@ -115,7 +121,7 @@ fn draft(root: &Node, agent: Option<&Agent>) -> Option<TaskDraft> {
         "inherit_tools": inherits,
     });
     let uses = |name| compiler.names.contains(name);
-    // These records go into the plan, so they hold the tools without their credentials.
+    // These records go into the plan, so they hold the tools without their `setup`.
     let task = uses("task").then(|| {
         let mut record = document.clone();
         record["tools"] = compiler.tools.values().map(|tool| tool.written.clone()).collect();
@@ -138,7 +144,9 @@ impl TryFrom<Json> for Program {
             let (fields, mut compiler) = (root.open_fields()?, Compiler::default());
             compiler
                 .tools
-                .extend(fields.get("tools").and_then(|list| list.each(Tool::read)).unwrap_or_default());
+                .extend(fields.get("tools").and_then(|list| list.each(Definition::read)).unwrap_or_default());
+            compiler.prompting =
+                fields.get("prompting").and_then(|node| node.value.as_object().cloned()).unwrap_or_default();
             let written = compiler.read_workflows(fields.require("workflows")?.entries()?)?;
             let record = |key| fields.get(key).map(|node| Json::of(node.value));
             Some(compiler.finish(
@@ -193,11 +201,13 @@ impl Compiler {
         agent: Option<Json>,
     ) -> Program {
         let tools: Vec<&Value> = self.tools.values().map(|tool| &tool.written).collect();
-        let canonical = Json::of(
-            &json!({"workflows": workflows, "tools": tools, "input_schema": input_schema, "task": task, "agent": agent}),
-        );
-        let Self { workflows, blocks, names, .. } = self;
-        Program(Compiled { input_schema, workflows, blocks, names, task, agent, canonical }.into())
+        let mut canonical = json!({"workflows": workflows, "tools": tools, "input_schema": input_schema, "task": task, "agent": agent});
+        let Self { workflows, blocks, names, prompting, .. } = self;
+        if blocks.iter().flatten().any(|step| matches!(step.kind, super::StepKind::Prompt(_))) {
+            canonical["prompting"] = prompting.clone().into();
+        }
+        let canonical = Json::of(&canonical);
+        Program(Compiled { input_schema, workflows, blocks, names, task, agent, prompting, canonical }.into())
     }
 
     /// With `is_checked`, a fault in the value's own strings refuses the task, as it does in Julep.
@@ -253,6 +263,13 @@ impl Compiler {
                     format!("did you mean `{meant}`?")
                 });
                 complain(format!("the name `{name}` is not defined"), hint);
+            }
+            if name == "secrets" && !self.is_in_arguments {
+                node.warn(
+                    Problem::BadExpression,
+                    "a secret cannot be used here, and the step fails when it is reached",
+                    "write `secrets.NAME` in the `arguments` of the tool that needs it",
+                );
             }
             self.names.insert(name);
         }

@@ -2,7 +2,7 @@
 
 use super::read::Compiler;
 use super::{Block, Case, Loop, Step, StepKind, Template};
-use crate::plan::TargetRef;
+
 use crate::source::{Document, Fields, Node, Problem, closest};
 use crate::{Json, Millis, limits};
 use countersign_expr::Expr;
@@ -12,7 +12,11 @@ use serde_json::{Map, Value, json};
 const KINDS: &[(&str, &str, &[&str])] = &[
     ("evaluate", "evaluate", &[]),
     ("tool", "tool_call", &["arguments"]),
-    ("prompt", "prompt", &["settings", "tools", "tool_choice", "unwrap", "auto_run_tools", "disable_cache"]),
+    (
+        "prompt",
+        "prompt",
+        &["settings", "tools", "tool_choice", "unwrap", "auto_run_tools", "max_turns", "disable_cache"],
+    ),
     ("get", "get", &[]),
     ("set", "set", &[]),
     ("log", "log", &[]),
@@ -23,9 +27,9 @@ const KINDS: &[(&str, &str, &[&str])] = &[
     ("wait_for_input", "wait_for_input", &[]),
     ("if", "if_else", &["then", "else"]),
     ("switch", "switch", &[]),
-    ("foreach", "foreach", &[]),
+    ("foreach", "foreach", &["on_error"]),
     ("parallel", "parallel", &[]),
-    ("map", "map_reduce", &["over", "reduce", "initial", "parallelism"]),
+    ("map", "map_reduce", &["over", "reduce", "initial", "parallelism", "on_error"]),
 ];
 
 #[derive(Clone, Copy)]
@@ -84,10 +88,7 @@ impl Compiler {
             "error" => StepKind::Error(own.text(limits::DOCUMENT_BYTES)?.into()),
             "sleep" => StepKind::Sleep(sleep(&own, &mut written)?),
             "wait_for_input" => self.wait(&own)?,
-            "prompt" => {
-                self.template(&own, false);
-                StepKind::Prompt
-            }
+            "prompt" => StepKind::Prompt(self.prompt(&own, &fields)?.into()),
             "workflow" | "tool" => {
                 let name = own.name(limits::TASK_NAME_CHARS)?;
                 let arguments = written.entry("arguments").or_insert("_".into());
@@ -152,10 +153,12 @@ impl Compiler {
         name_node: &Node,
         given: Option<Node>,
     ) -> Option<StepKind> {
-        let mut arguments = match &given {
+        self.is_in_arguments = key == "tool";
+        let arguments = match &given {
             Some(node) => self.template(node, false),
             None => Template::Expr(Expr::parse("_").ok()?),
         };
+        self.is_in_arguments = false;
         if key == "workflow" {
             if !self.workflows.contains_key(name) {
                 let meant = closest(name, self.workflows.keys().map(String::as_str));
@@ -166,20 +169,7 @@ impl Compiler {
             }
             return Some(StepKind::Workflow { name: name.into(), arguments });
         }
-        let Some(tool) = self.tools.get(name) else {
-            return Some(StepKind::Call { target: TargetRef::Action(name.into()), arguments });
-        };
-        let (target, defaults) = (tool.target.clone(), tool.defaults.clone().map(Document::stored));
-        let defaults =
-            defaults.and_then(|defaults| defaults.read(|root| Some(self.template(root, false))).ok());
-        if let (Template::Map(own), Some(Template::Map(mut defaults))) = (&mut arguments, defaults) {
-            defaults.retain(|(key, _)| own.iter().all(|(given, _)| given != key));
-            own.extend(defaults);
-        }
-        Some(match target {
-            Some(target) => StepKind::Call { target, arguments },
-            None => StepKind::Function { name: name.into(), arguments },
-        })
+        Some(StepKind::Call { tool: self.tool(name), arguments })
     }
 
     fn if_else(
@@ -244,6 +234,9 @@ impl Compiler {
             width: 1,
             reduce: None,
             initial: Json::of(&[(); 0]),
+            carries_on: key != "parallel"
+                && fields.get("on_error").and_then(|node| node.choice(&["fail", "continue"]))
+                    == Some("continue"),
         };
         if key == "parallel" {
             let (bodies, steps): (Vec<Block>, Vec<Value>) =
@@ -279,7 +272,15 @@ impl Compiler {
         let (body, step) = self.branch(own, true)?;
         written[key] = step;
         let width = width.map_or(limits::PARALLELISM, |width| width as usize);
-        Some(Loop { name: "mapreduce", items: Some(items?), bodies: vec![body], width, reduce, initial })
+        Some(Loop {
+            name: "mapreduce",
+            items: Some(items?),
+            bodies: vec![body],
+            width,
+            reduce,
+            initial,
+            ..plain
+        })
     }
 }
 

@@ -19,6 +19,16 @@ fn explain(error: countersign_expr::Error) -> String {
 }
 
 impl Template {
+    /// Whether it takes `_` whole, without evaluating anything.
+    pub fn has_identity(&self) -> bool {
+        match self {
+            Self::Expr(expr) => expr.is_identity(),
+            Self::List(items) => items.iter().any(Self::has_identity),
+            Self::Map(entries) => entries.iter().any(|(_, value)| value.has_identity()),
+            Self::Literal(_) | Self::Broken(_) => false,
+        }
+    }
+
     /// `input` is `_`, which is shared instead of copied where it is the whole value.
     pub fn eval(&self, input: &Json, env: &Env) -> Result<Json, String> {
         match self {

@@ -16,7 +16,7 @@ const COMPLAINT_CHARS: usize = 500;
 /// A process that the command left running may hold its output open for ever.
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
-pub(super) async fn run(call: &Call, command: &Command) -> Outcome {
+pub(super) async fn run(call: &Call, command: &Command, arguments: &Json) -> Outcome {
     // The commit took time since the guards looked, so look once more at the last moment.
     let now = files::digests(call.dispatch.target.pinned().map(|(path, _)| path).collect()).await;
     if let Some((path, _)) =
@@ -30,7 +30,7 @@ pub(super) async fn run(call: &Call, command: &Command) -> Outcome {
     };
     let group = child.id().and_then(|id| Pid::from_raw(id as i32));
     let (mut output, mut complaint) = (Capture::up_to(limits::VALUE_BYTES), Capture::up_to(COMPLAINT_BYTES));
-    let exit = converse(&mut child, call.dispatch.arguments.text(), &mut output, &mut complaint);
+    let exit = converse(&mut child, arguments.text(), &mut output, &mut complaint);
     let Ok(exit) = tokio::time::timeout(call.dispatch.action.timeout_ms.duration(), exit).await else {
         group.map(|group| kill_process_group(group, Signal::KILL));
         return call.timed_out();

@@ -1,23 +1,11 @@
 //! Digests of the files that commands pin. They are read afresh for every plan and every call.
 
+use countersign_core::Hash;
 use countersign_core::catalog::Catalog;
-use countersign_core::plan::{Body, Embedded, Files, Plan, Subject, TargetRef};
-use countersign_core::{Hash, Tenant};
+use countersign_core::plan::{Files, TargetRef};
 use sha2::{Digest, Sha256};
 use std::io::BufRead;
 use std::path::{Path, PathBuf};
-
-/// Plans a definition against the targets as they are now.
-pub(crate) async fn plan(
-    tenant: &Tenant,
-    subject: Subject,
-    body: Body,
-    tasks: Embedded,
-    catalog: &Catalog,
-) -> Plan {
-    let files = of_targets(body.targets(&tasks).iter(), catalog).await;
-    Plan::embedding(tenant, subject, body, tasks, catalog, &files)
-}
 
 pub(crate) fn of_targets<'a>(
     targets: impl Iterator<Item = &'a TargetRef>,

@@ -1,8 +1,10 @@
 //! The clients that carry out a call, and say honestly what is known of its outcome.
 
+pub(crate) mod client;
 mod command;
 pub(crate) mod files;
 pub(crate) mod http;
+pub(crate) mod mcp;
 
 use crate::Engine;
 use crate::secrets::{Mask, Secrets};
@@ -39,18 +41,35 @@ impl From<Outcome> for Sent {
 
 impl Call {
     pub async fn send(&self) -> Sent {
+        let arguments = match self.dispatch.filled(|name| self.secrets.value(name)) {
+            Ok(arguments) => arguments,
+            Err(why) => return Outcome::NotSent { why }.into(),
+        };
         match &self.dispatch.action.call {
-            Transport::Http(http) => http::send(self, http).await,
-            Transport::Command(command) => Box::pin(command::run(self, command)).await.into(),
-            Transport::Sqs { .. } | Transport::StepFunctions { .. } => self.send_to_cloud().await.into(),
+            Transport::Http(http) => http::send(self, http, &arguments).await,
+            Transport::Chat(chat) => http::send(self, &chat.http, &self.masked(arguments)).await,
+            Transport::Command(command) => Box::pin(command::run(self, command, &arguments)).await.into(),
+            Transport::Mcp(mcp) => Box::pin(mcp::send(self, mcp, &arguments)).await.into(),
+            Transport::Sqs { .. } | Transport::StepFunctions { .. } => {
+                Box::pin(self.send_to_cloud(arguments)).await.into()
+            }
         }
     }
 
-    async fn send_to_cloud(&self) -> Outcome {
+    fn masked(&self, value: Json) -> Json {
+        if self.secrets.mask.is_idle() {
+            value
+        } else {
+            Json::of(&reply_value(value.text().as_bytes(), &self.secrets.mask))
+        }
+    }
+
+    async fn send_to_cloud(&self, arguments: Json) -> Outcome {
         let Some(cloud) = self.engine.cloud.get() else {
             return Outcome::NotSent { why: "there is no AWS client".into() };
         };
-        let sent = cloud.send(self.run, self.run_created_at, &self.dispatch);
+        let filled = Dispatch { arguments, ..self.dispatch.clone() };
+        let sent = cloud.send(self.run, self.run_created_at, &filled);
         let mut outcome = tokio::time::timeout(self.dispatch.action.timeout_ms.duration(), sent)
             .await
             .unwrap_or_else(|_| self.timed_out());
@@ -58,7 +77,7 @@ impl Call {
         | Outcome::Refused { reply: Some(reply), .. }
         | Outcome::InDoubt { reply: Some(reply), .. } = &mut outcome
         {
-            *reply = Json::of(&reply_value(reply.text().as_bytes(), &self.secrets.mask));
+            *reply = self.masked(reply.clone());
         }
         outcome
     }

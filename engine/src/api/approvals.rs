@@ -2,13 +2,14 @@
 
 use super::Context;
 use super::page::{Page, Paging, admits};
-use crate::tx::transact;
+use crate::tx::{Tx, transact};
 use countersign_core::access::{Caller, Tier};
 use countersign_core::approval::{
-    Approval, ApprovalRequest, ApprovalStatus, ApprovalView, Asker, Ballot, Fact, Vote,
+    Approval, ApprovalRequest, ApprovalStatus, ApprovalView, Asker, Ballot, Fact, Purpose, Used, Vote,
 };
 use countersign_core::ledger::{Entry, Index, Op, OpStatus, Row};
-use countersign_core::{ApprovalId, Code, Result, Timestamp};
+use countersign_core::spend::{Meter, MeterKey, Period};
+use countersign_core::{ApprovalId, Code, Error, Result, Timestamp};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -26,7 +27,7 @@ impl Context {
         Ok(transact!(self, |tx| {
             let terms = Asker { actor: &self.caller.actor, at: tx.stamp.at, catalog: &tx.catalog }
                 .handmade(request.clone())?;
-            let id = ApprovalId(tx.new_id());
+            let id = tx.new_approval_id();
             tx.open_approval(id, terms, None)?.view(tx.stamp.at)
         }))
     }
@@ -36,9 +37,25 @@ impl Context {
         let approval: Approval = self.get(id).await?;
         let plan = match approval.terms.run() {
             Some(run) => Some(self.run_plan(run).await?),
-            None => approval.plan()?.map(|plan| plan.preview(&self.catalog())),
+            None => approval.plan()?.map(|plan| match approval.terms.purpose {
+                Purpose::Standing { ref bounds, .. } => {
+                    plan.preview_for_any_input(bounds.run_budget, &self.catalog())
+                }
+                _ => plan.preview(&self.catalog()),
+            }),
         };
-        Ok(ApprovalView { plan, ..approval.view(self.engine.now()) })
+        let now = self.engine.now();
+        let view = approval.view(now);
+        let meter = if view.standing.is_some() {
+            self.load::<Meter>(MeterKey::standing(id)).await?.state
+        } else {
+            None
+        };
+        let used = meter.map(|meter| Used {
+            runs: meter.runs(Period::Total, now),
+            spent: meter.spent(Period::Total, now),
+        });
+        Ok(ApprovalView { plan, used, call: approval.call(), ..view })
     }
 
     pub async fn approvals(&self, filter: &ApprovalFilter, paging: &Paging) -> Result<Page<ApprovalView>> {
@@ -48,7 +65,8 @@ impl Context {
             Index::Approvals
         };
         let select = |row: crate::ports::IndexRow| async move {
-            let view = self.get::<Approval>(row.key).await?.view(self.engine.now());
+            let approval = self.get::<Approval>(row.key).await?;
+            let view = ApprovalView { call: approval.call(), ..approval.view(self.engine.now()) };
             let is_wanted = filter.status.is_none_or(|status| status == view.status)
                 && admits(&filter.action, &view.action);
             Ok(is_wanted.then_some(view))
@@ -69,24 +87,26 @@ impl Context {
             match approval.vote(&self.caller, ballot, now) {
                 Ok(entries) => Ok(tx.decide_approval(&loaded, &entries)?.view(now)),
                 Err(error) if error.code == Code::Invalid => Err(error),
-                Err(error) => {
-                    tx.note(&Row {
-                        approval_ref: Some(id),
-                        gate_status: approval.status(now).into(),
-                        plan_hash: approval.terms.plan_hash(),
-                        result: Some(error.message.clone()),
-                        ..Row::new(
-                            tx.stamp,
-                            &self.caller.actor,
-                            ("approval", &id.to_string()),
-                            Op::Decision,
-                            OpStatus::Blocked,
-                        )
-                    });
-                    Err(error)
-                }
+                Err(error) => Err(self.note_refused_vote(&mut tx, approval, error)),
             }
         })
+    }
+
+    pub(super) fn note_refused_vote(&self, tx: &mut Tx, approval: &Approval, error: Error) -> Error {
+        tx.note(&Row {
+            approval_ref: Some(approval.id),
+            gate_status: approval.status(tx.stamp.at).into(),
+            plan_hash: approval.terms.plan_hash(),
+            result: Some(error.message.clone()),
+            ..Row::new(
+                tx.stamp,
+                &self.caller.actor,
+                ("approval", &approval.id.to_string()),
+                Op::Decision,
+                OpStatus::Blocked,
+            )
+        });
+        error
     }
 
     pub async fn cancel_approval(&self, id: ApprovalId) -> Result<ApprovalView> {

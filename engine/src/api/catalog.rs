@@ -21,6 +21,8 @@ pub trait Editable: Item + JsonSchema {
     type Spec: serde::de::DeserializeOwned + JsonSchema + Send + Sync + 'static;
     const EDITOR: Tier;
     const DELETER: Tier;
+    /// Whether runs may be waiting for one to change.
+    const HOLDS_RUNS: bool = false;
 
     /// Sorts oldest first.
     fn sort_key(&self) -> String;
@@ -54,6 +56,7 @@ impl Editable for Policy {
 
 impl Editable for Budget {
     type Spec = BudgetSpec;
+    const HOLDS_RUNS: bool = true;
     const EDITOR: Tier = Tier::Owner;
     const DELETER: Tier = Tier::Owner;
 
@@ -159,6 +162,9 @@ impl Context {
             let old = id.map(|id| tx.catalog.get::<T>(id).cloned()).transpose()?;
             let id = id.map_or_else(|| tx.new_id().to_string(), Into::into);
             let item = T::build(spec, &id, old.as_deref(), self, tx.stamp.at)?;
+            if T::HOLDS_RUNS && old.is_some() {
+                tx.revisit_runs();
+            }
             self.store_item(&mut tx, &id, item)?
         }))
     }
@@ -169,7 +175,12 @@ impl Context {
 
     pub async fn delete_item<T: Editable>(&self, id: &str) -> Result<()> {
         self.caller.require(T::DELETER)?;
-        transact!(self, |tx| tx.edit_catalog(&[tx.catalog.remove::<T>(&self.caller.actor, id)?])?);
+        transact!(self, |tx| {
+            tx.edit_catalog(&[tx.catalog.remove::<T>(&self.caller.actor, id)?])?;
+            if T::HOLDS_RUNS {
+                tx.revisit_runs();
+            }
+        });
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use super::page::{Page, Paging};
 use crate::tx::transact;
 use countersign_core::access::Tier;
 use countersign_core::catalog::{EditKind, SecretInfo};
-use countersign_core::estate::{Action, Estate, Others};
+use countersign_core::estate::{Estate, Others};
 use countersign_core::{Error, Result, limits};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -56,8 +56,7 @@ impl Context {
     pub async fn apply_estate(&self, estate: &Estate, others: Others) -> Result<Applied> {
         self.caller.require(Tier::Owner)?;
         let unsupported = estate
-            .actions
-            .iter()
+            .actions_and_models()
             .filter_map(|(name, action)| self.engine.platform().check(name, action).err());
         if let Some(reasons) =
             unsupported.take(limits::PROBLEMS).reduce(|all, reason| format!("{all}; {reason}"))
@@ -75,6 +74,7 @@ impl Context {
             let (table, id) = (entry.fact.table.as_str(), &entry.fact.id);
             let existed = match table {
                 "action" => before.actions.contains_key(id),
+                "model" => before.models.contains_key(id),
                 "schedule" => before.schedules.contains_key(id),
                 _ => before.routes.contains_key(id),
             };
@@ -87,9 +87,8 @@ impl Context {
         });
         let catalog = self.catalog();
         let missing = estate
-            .actions
-            .values()
-            .flat_map(Action::secrets)
+            .actions_and_models()
+            .flat_map(|(_, action)| action.secrets().chain(action.granted_secrets.iter().map(String::as_str)))
             .filter(|name| !catalog.secrets.contains_key(*name));
         let missing: std::collections::BTreeSet<&str> = missing.collect();
         Ok(Applied {

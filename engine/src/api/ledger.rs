@@ -19,6 +19,7 @@ pub struct DecisionFilter {
     pub step_ref: Option<String>,
     pub schedule_ref: Option<String>,
     pub subject_ref: Option<String>,
+    pub approval_ref: Option<countersign_core::ApprovalId>,
     pub op: Option<Op>,
     pub op_status: Option<OpStatus>,
 }
@@ -28,6 +29,7 @@ impl DecisionFilter {
         admits(&self.step_ref, row.step_ref.as_deref().unwrap_or_default())
             && admits(&self.schedule_ref, row.schedule_ref.as_deref().unwrap_or_default())
             && admits(&self.subject_ref, &row.subject_ref)
+            && self.approval_ref.is_none_or(|id| Some(id) == row.approval_ref)
             && self.op.is_none_or(|op| op == row.op)
             && self.op_status.is_none_or(|status| status == row.op_status)
     }

@@ -5,11 +5,13 @@ pub mod agents;
 pub mod approvals;
 pub mod catalog;
 pub mod estate;
+pub mod executions;
 pub mod ledger;
 pub mod listing;
 pub mod page;
 pub mod runs;
 pub mod spend;
+pub mod standing;
 pub mod start;
 pub mod stops;
 pub mod tasks;
@@ -22,6 +24,7 @@ use crate::streams::Loaded;
 use countersign_core::access::Caller;
 use countersign_core::ledger::Fold;
 use countersign_core::{Result, Tenant};
+use serde_json::Value;
 use std::sync::Arc;
 
 /// A signed-in caller, within one tenant. It is made for one request, and reads the catalog as of then.
@@ -53,6 +56,13 @@ impl Context {
 
     fn catalog(&self) -> Snapshot {
         self.tenant.catalog()
+    }
+
+    /// What a caller hands in is masked as a target's reply is, before it is hashed or stored.
+    async fn masked(&self, value: Option<&Value>) -> Result<Option<Value>> {
+        let Some(mut value) = value.cloned() else { return Ok(None) };
+        self.engine.secrets(&self.tenant, &self.catalog()).await?.mask.value(&mut value);
+        Ok(Some(value))
     }
 
     async fn load<S: Fold>(&self, id: impl std::fmt::Display) -> Result<Loaded<S>> {

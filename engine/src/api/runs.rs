@@ -12,6 +12,7 @@ use countersign_core::graph::{Step, StepKind};
 use countersign_core::ledger::{Index, Stamp};
 use countersign_core::machine::{Decision, Resolution, Run, RunStatus, RunView, StepStatus, Warrant};
 use countersign_core::plan::{Body, Preview, Subject, SubjectKind};
+use countersign_core::spend::Ceiling;
 use countersign_core::workflow::Workflow;
 use countersign_core::{Error, Millis, Result, RunId, limits};
 use schemars::JsonSchema;
@@ -149,10 +150,11 @@ impl Context {
     pub async fn resume(
         &self,
         id: RunId,
-        input: countersign_core::Json,
+        input: Option<&serde_json::Value>,
         key: Option<&str>,
     ) -> Result<RunView> {
         self.caller.require(Tier::Write)?;
+        let input = countersign_core::Json::of(&self.masked(input).await?);
         self.command(self.load_run(id, None).await?, "resume", |run, stamp| {
             run.resume(stamp, input.clone(), key)
         })
@@ -166,8 +168,18 @@ impl Context {
         resolution: &Resolution,
     ) -> Result<RunView> {
         self.caller.require(Tier::Admin)?;
+        let resolution =
+            &Resolution { output: self.masked(resolution.output.as_ref()).await?, ..resolution.clone() };
         let decide = |run: &Run, stamp| run.resolve(stamp, &self.caller.actor, resolution);
         self.command(self.load_run(id, workflow).await?, "resolve", decide).await
+    }
+
+    /// Opens the approval of another budget for a run.
+    pub async fn request_budget(&self, id: RunId, budget: Ceiling) -> Result<RunView> {
+        self.caller.require(Tier::Write)?;
+        let decide =
+            |run: &Run, stamp| run.request_budget(stamp, &self.caller.actor, budget, &self.catalog());
+        self.command(self.load_run(id, None).await?, "raise", decide).await
     }
 
     /// Races the worker for the run's next commit, reading only what is new after each loss.
@@ -200,7 +212,7 @@ impl Context {
             let body = Body::graph(&[Step::alone("test", StepKind::NotifyTest { route_id: id.into() })]);
             let plan = tx.plan(Subject::new(SubjectKind::Route, id, &route.spec.name), body).await;
             (
-                tx.create_run(&self.caller.actor, plan, Warrant::NotNeeded, None).await?,
+                tx.create_run(&self.caller.actor, plan, Warrant::NotNeeded, Default::default()).await?,
                 route.spec.destination.clone(),
             )
         });

@@ -4,7 +4,7 @@ use super::Context;
 use crate::tx::transact;
 use countersign_core::access::Tier;
 use countersign_core::catalog::budget::{Budget, BudgetStatus};
-use countersign_core::spend::{Dimension, Meter, MeterKey};
+use countersign_core::spend::{Dimension, Meter, MeterKey, Money, Movement};
 use countersign_core::{Error, Millis, Result, Timestamp, limits};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -49,13 +49,16 @@ impl Context {
         ] {
             if let Some(name) = name {
                 limits::check_name(field, name)?;
-                keys.push(MeterKey(dimension, name.clone()));
+                keys.push(MeterKey::new(dimension, name));
             }
         }
-        let amount = vec![(cost.occurred_at.unwrap_or(now).min(now), cost.cost_micro_usd as i64)];
+        let spend = Movement::Spend(
+            cost.occurred_at.unwrap_or(now).min(now),
+            Money::cost(cost.cost_micro_usd as i64),
+        );
         let _in_line = self.tenant.spending.lock().await;
         transact!(self, |tx| tx
-            .charge(keys.iter().map(|key| (key.clone(), amount.clone())).collect())
+            .move_meters(keys.iter().map(|key| (key.clone(), spend.clone())).collect(), None)
             .await?);
         Ok(Accepted { accepted: true })
     }

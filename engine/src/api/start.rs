@@ -6,7 +6,7 @@
 use super::Context;
 use super::runs::Wait;
 use crate::streams::Loaded;
-use crate::tx::{Tx, transact};
+use crate::tx::{Extras, Tx, transact};
 use countersign_core::access::Tier;
 use countersign_core::approval::{Approval, ApprovalStatus, Asker};
 use countersign_core::catalog::budget::BudgetAction;
@@ -16,8 +16,9 @@ use countersign_core::graph::{Step, StepKind};
 use countersign_core::ledger::{GateStatus, Op, OpStatus, Row};
 use countersign_core::machine::{Run, RunView, StepStatus, Warrant};
 use countersign_core::plan::{Body, Plan, Subject, SubjectKind};
+use countersign_core::spend::{Ceiling, Money};
 use countersign_core::workflow::Workflow;
-use countersign_core::{ApprovalId, Code, Error, Hash, Result, RunId};
+use countersign_core::{ApprovalId, Code, Error, Hash, Json, Result, RunId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +36,14 @@ pub struct StartRequest {
     /// In phase 1: if the caller's last request for this very plan is granted and unspent, answer with it.
     #[serde(default)]
     pub reuse_approval: bool,
+    /// For a retry: run the definition as it is now, instead of the one that failed.
+    #[serde(default)]
+    pub latest: bool,
+    /// For a task's retry: run this task instead.
+    pub task_id: Option<String>,
+    /// For a task's retry. By default, what the earlier run's came to.
+    #[serde(default)]
+    pub budget: Ceiling,
 }
 
 #[serde_with::skip_serializing_none]
@@ -136,7 +145,11 @@ impl Context {
         what: Startable<'_>,
         request: &StartRequest,
     ) -> Result<Prepared> {
-        let input = request.input.as_ref();
+        let input = self.masked(request.input.as_ref()).await?;
+        let (input, is_retry) = (input.as_ref(), matches!(what, Startable::Retry(..)));
+        if !is_retry && (request.latest || request.task_id.is_some() || !request.budget.is_open()) {
+            return Err(Error::invalid("`latest`, `task_id` and `budget` are only for a retry"));
+        }
         match what {
             Startable::Workflow(id) => {
                 let workflow = self.guard_workflow(tx, id).await?;
@@ -157,33 +170,60 @@ impl Context {
                     .then(|| Error::conflict(format!("schedule {id} is not active")));
                 Ok(Prepared { plan: tx.plan(subject, body).await.with_input(input), obstacle, earlier: None })
             }
+            Startable::Retry(..) if input.is_some() => {
+                Err(Error::invalid("a retry keeps its run's input; leave out `input`"))
+            }
             Startable::Retry(id, workflow) => {
-                let loaded = self.load_run(id, workflow).await?;
-                tx.check(&loaded);
-                let earlier = loaded.into_state()?;
-                let subject = &earlier.plan.subject;
-                if subject.kind != SubjectKind::Workflow {
-                    return Err(Error::invalid(format!(
-                        "the run of a {} cannot be retried; start it anew",
-                        subject.kind.name()
-                    )));
-                }
-                if input.is_some() {
-                    return Err(Error::invalid("a retry keeps its run's input; leave out `input`"));
-                }
-                let fresh = self.plan_graph(subject.clone(), earlier.plan.body.clone()).await?;
-                let claim = tx.load::<Claim>(claim::key("retry", &[&id.to_string()])).await?;
-                let retried = claim.state.as_ref().map(|claim| {
-                    Error::conflict(format!("run {id} was already retried as run {}", claim.holder))
-                });
-                let runnable = self.guard_workflow(tx, &subject.id).await?.check_runnable();
-                let (plan, obstacle) = match runnable.and_then(|()| earlier.plan_retry(fresh.clone())) {
-                    Ok(plan) => (plan, retried),
-                    Err(obstacle) => (fresh, Some(obstacle)),
-                };
-                Ok(Prepared { plan, obstacle, earlier: Some((earlier, claim)) })
+                Box::pin(self.prepare_retry(tx, self.load_run(id, workflow).await?, request)).await
             }
         }
+    }
+
+    async fn prepare_retry(
+        &self,
+        tx: &mut Tx<'_>,
+        loaded: Loaded<Run>,
+        request: &StartRequest,
+    ) -> Result<Prepared> {
+        tx.check(&loaded);
+        let earlier = loaded.into_state()?;
+        let (id, subject) = (earlier.id(), &earlier.plan.subject);
+        let as_it_was = || self.plan_graph(subject.clone(), earlier.plan.body.clone());
+        let (fresh, legacy, runnable) = match (subject.kind, &request.task_id) {
+            (SubjectKind::Workflow, None) => {
+                let workflow = self.guard_workflow(tx, &subject.id).await?;
+                let fresh =
+                    if request.latest { self.plan_workflow(&workflow).await? } else { as_it_was().await? };
+                (fresh, None, workflow.check_runnable())
+            }
+            (SubjectKind::Task, other) => {
+                let fresh = match other.as_ref().or(request.latest.then_some(&subject.id)) {
+                    Some(task) => self.plan_task(&self.task(task).await?, &tx.catalog).await?,
+                    None => as_it_was().await?,
+                };
+                let wired = fresh.check_wired(&tx.catalog);
+                (fresh, Some(self.engine.legacy(&self.tenant, id).await?), wired)
+            }
+            (SubjectKind::Workflow, _) => return Err(Error::invalid("`task_id` is only for a task's run")),
+            (kind, _) => {
+                return Err(Error::invalid(format!(
+                    "the run of a {} cannot be retried; start it anew",
+                    kind.name()
+                )));
+            }
+        };
+        let fresh = fresh.with_budget(request.budget)?;
+        let claim = tx.load::<Claim>(claim::key("retry", &[&id.to_string()])).await?;
+        let retried = claim
+            .state
+            .as_ref()
+            .map(|claim| Error::conflict(format!("run {id} was already retried as run {}", claim.holder)));
+        let (plan, obstacle) =
+            match runnable.and_then(|()| earlier.plan_retry(fresh.clone(), legacy.as_deref())) {
+                Ok(plan) => (plan, retried),
+                Err(obstacle) => (fresh, Some(obstacle)),
+            };
+        Ok(Prepared { plan, obstacle, earlier: Some((earlier, claim)) })
     }
 
     /// The hash is checked, and the snapshot taken, from this one read.
@@ -201,7 +241,8 @@ impl Context {
         phase: Phase,
     ) -> Result<Answer> {
         let plan = &prepared.plan;
-        if let Some(error) = self.caller.require(Tier::Admin).err().or(prepared.obstacle.clone()) {
+        let tier = if plan.subject.kind == SubjectKind::Task { Tier::Write } else { Tier::Admin };
+        if let Some(error) = self.caller.require(tier).err().or(prepared.obstacle.clone()) {
             return Ok(Answer::Error(error));
         }
         let stop = match plan.subject.kind {
@@ -226,7 +267,30 @@ impl Context {
         }
         match (phase.op, phase.approval_ref) {
             (Op::RunRequest | Op::FireRequest, _) => {
-                self.request_approval(tx, plan, request.reuse_approval, phase).await
+                if let Err(error) = plan.check_input() {
+                    return Ok(Answer::Error(error));
+                }
+                let Some(standing) = tx.use_standing(plan, &self.caller.actor).await? else {
+                    return self.request_approval(tx, plan, request.reuse_approval, phase).await;
+                };
+                let run = tx
+                    .create_run(
+                        &self.caller.actor,
+                        prepared.plan,
+                        Warrant::Standing(&standing),
+                        Extras::default(),
+                    )
+                    .await?;
+                let (approval_ref, detail) = (Some(standing.id), standing.to_string());
+                let started = Phase {
+                    op: Op::Run,
+                    op_status: OpStatus::Dispatched,
+                    gate_status: GateStatus::Approved,
+                    approval_ref,
+                    detail,
+                    ..phase
+                };
+                Ok(Answer::Started(started, run.into()))
             }
             (_, Some(id)) => match tx.guard_approval(id).await.map(|loaded| loaded.state) {
                 Ok(Some(approval)) => self.spend_approval(tx, prepared, &approval, phase).await,
@@ -251,9 +315,6 @@ impl Context {
         reuses: bool,
         phase: Phase,
     ) -> Result<Answer> {
-        if let Err(error) = plan.check_input() {
-            return Ok(Answer::Error(error));
-        }
         let (catalog, at) = (tx.catalog.clone(), tx.stamp.at);
         let terms = Asker { actor: &self.caller.actor, at, catalog: &catalog }.plan(plan, None);
         let latest = tx.load::<Claim>(claim::key("approval", &[&terms.action, &terms.subject_ref])).await?;
@@ -272,7 +333,7 @@ impl Context {
             None => {
                 let id = tx.new_id();
                 tx.keep(&latest, &Claim { holder: id, since: at });
-                tx.open_approval(ApprovalId(id), terms, Some(plan))?
+                tx.open_approval(ApprovalId(id), terms, Some(Json::of(plan)))?
             }
         };
         let (gate_status, detail) = match approval.terms.shortfall(plan.subject.pair(), &catalog) {
@@ -328,12 +389,18 @@ impl Context {
             }
         }
         if phase.op == Op::Fire {
-            let meters = tx.guard_meters(&plan).await?;
-            let mut targets = plan.targets.values().flatten();
-            if let Some(overdraft) = targets.find_map(|target| {
-                tx.catalog.overdraft(&target.action_name, target.cost(), &meters, tx.stamp.at)
-            }) {
-                let code = if overdraft.action == BudgetAction::Throttle {
+            let priced = |target| {
+                tx.catalog
+                    .caps_on(target)
+                    .map(move |cap| (cap, target.action.as_ref().map_or(0, |action| action.cost_micro_usd)))
+            };
+            let caps: Vec<_> = plan.targets.values().flatten().flat_map(priced).collect();
+            let meters = tx.guard_meters(caps.iter().map(|(cap, _)| cap.meter.clone()).collect()).await?;
+            let overdrafts = caps
+                .into_iter()
+                .filter_map(|(cap, cost)| cap.overdraft(Money::cost(cost as i64), &meters, tx.stamp.at));
+            if let Some(overdraft) = overdrafts.min_by_key(|overdraft| overdraft.cap.action) {
+                let code = if overdraft.cap.action == BudgetAction::Throttle {
                     Code::Throttled
                 } else {
                     Code::BudgetBlocked
@@ -346,7 +413,7 @@ impl Context {
                 &self.caller.actor,
                 plan,
                 Warrant::Granted(approval),
-                earlier.as_ref().map(|(run, _)| run),
+                Extras { earlier: earlier.as_ref().map(|(run, _)| run), metadata: None },
             )
             .await?;
         if let Some((_, claim)) = &earlier {

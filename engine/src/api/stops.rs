@@ -8,7 +8,7 @@ use countersign_core::access::Tier;
 use countersign_core::approval::{Approval, ApprovalStatus, ApprovalView, Asker};
 use countersign_core::catalog::stop::{Stop, StopRequest};
 use countersign_core::notice::{EventType, Notice};
-use countersign_core::{ApprovalId, Result, limits};
+use countersign_core::{Result, limits};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -67,7 +67,7 @@ impl Context {
     }
 
     fn switch(&self, tx: &mut Tx, stop: Stop, event_type: EventType) -> Result<Stop> {
-        tx.wake(&tx.catalog.0.stream().clone(), tx.stamp.at);
+        tx.revisit_runs();
         tx.publish(|| Notice::new(event_type, "killswitch", ("killswitch", &stop.id), &stop));
         self.store_item(tx, &stop.id.clone(), stop)
     }
@@ -137,7 +137,7 @@ impl Context {
                         .shortfall(("killswitch", id), &catalog)
                         .into_iter()
                         .for_each(|concern| tx.raise(concern));
-                    let approval = ApprovalId(tx.new_id());
+                    let approval = tx.new_approval_id();
                     let stop = Stop {
                         reenable_approval: Some(approval),
                         reenable_requested_by: Some(actor.clone()),

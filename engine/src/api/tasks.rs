@@ -1,39 +1,19 @@
-//! Tasks and their executions. One that can reach an action is queued until its plan is approved, and then
-//! starts by itself.
+//! Storing tasks, and planning them.
 
 use super::Context;
-use super::agents::{Fields, chosen_id};
-use super::listing::{Direction, Items, Window};
-use super::runs::Wait;
-use crate::actions::files;
+use super::agents::chosen_id;
+use super::listing::{Items, Window};
+use crate::planning;
 use crate::tx::{Tx, transact};
 use countersign_core::access::Tier;
-use countersign_core::approval::Asker;
-use countersign_core::catalog::Quota;
+use countersign_core::catalog::Catalog;
 use countersign_core::claim::{self, Claim};
-use countersign_core::ledger::{Change, Index, Op, OpStatus, Row};
-use countersign_core::machine::{Execution, Run, Warrant};
-use countersign_core::plan::{Body, Embedded, Plan, Subject, SubjectKind};
+use countersign_core::ledger::{Change, Index};
+use countersign_core::plan::{Body, Embedded, Plan, Subject, SubjectKind, TargetRef};
 use countersign_core::source::Document;
-use countersign_core::spend::{Meter, Period};
 use countersign_core::task::{Program, Task, TaskDraft};
-use countersign_core::{ApprovalId, Code, Error, Hash, Json, Result, RunId};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use countersign_core::{Code, Error, Json, Result};
 use serde_json::Value;
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ExecutionRequest {
-    pub input: Option<Value>,
-    pub metadata: Option<Fields>,
-    /// The hash that was previewed. If the plan is now another, the request is refused.
-    pub plan_hash: Option<Hash>,
-    /// Julep's SDK may send these three, which are ignored.
-    pub output: Option<Value>,
-    pub error: Option<Value>,
-    pub transition_count: Option<Value>,
-}
 
 impl Context {
     /// Creates a task, or replaces the one with this id. Executions under way keep the version that they began with.
@@ -114,97 +94,42 @@ impl Context {
         Ok(window.of(tasks.iter().map(|task| Ok((task.updated_at, task.view()?))).collect::<Result<_>>()?))
     }
 
-    /// The task with its agent's tools and record as they are now, where they matter to it.
+    /// The task with its agent's tools, settings and record as they are now, where they matter to it.
     async fn program(&self, task: &Task) -> Result<Program> {
         let Some(agent) = &task.agent_id else { return Ok(task.program.clone()) };
         let (agent, names) = (self.agent(agent).await?, &task.program.names);
-        if agent.tools.is_empty() && !names.contains("agent") && !names.contains("agent_tools") {
+        let inherits = !agent.tools.is_empty() && task.view()?["inherit_tools"] == true;
+        let prompts = task.program.targets().iter().any(|target| matches!(target, TargetRef::Model(_)));
+        if !inherits && !prompts && !names.contains("agent") && !names.contains("agent_tools") {
             return Ok(task.program.clone());
         }
         Ok(TaskDraft::read_under(&Document::json(task.document.text())?, Some(&agent))?.program)
     }
 
-    pub async fn execute(&self, id: &str, request: &ExecutionRequest, wait: &Wait) -> Result<Execution> {
-        let task = self.task(id).await?;
-        let (subject, actor) = (Subject::new(SubjectKind::Task, &task.id, &task.name), &self.caller.actor);
-        let program = self.program(&task).await?;
-        let run = transact!(self, |tx| {
-            let plan = tx
-                .plan(subject.clone(), Body::Task(program.clone()))
-                .await
-                .with_input(request.input.as_ref());
-            let (catalog, now) = (tx.catalog.clone(), tx.stamp.at);
-            let admitted = match self.admit(&plan, request) {
-                Ok(()) => self.count_execution(&mut tx).await?,
-                refused => refused,
-            };
-            match admitted {
-                Err(error) => {
-                    let row = Row::new(tx.stamp, actor, subject.pair(), Op::RunRequest, OpStatus::Blocked);
-                    tx.note(&Row {
-                        plan_hash: Some(plan.plan_hash),
-                        result: Some(error.message.clone()),
-                        ..row
-                    });
-                    Err(error)
-                }
-                Ok(()) => {
-                    let (id, approval) = (RunId(tx.new_id()), ApprovalId(tx.new_id()));
-                    let terms = plan
-                        .needs_approval()
-                        .then(|| Asker { actor, at: now, catalog: &catalog }.plan(&plan, Some(id)));
-                    let warrant =
-                        if terms.is_some() { Warrant::Awaited(approval) } else { Warrant::NotNeeded };
-                    let mut decision = Run::create(tx.stamp, id, actor, plan, warrant, None);
-                    if let Some(metadata) = request.metadata.as_ref().filter(|metadata| !metadata.is_empty())
-                    {
-                        decision = decision.with_metadata(tx.stamp, Json::of(metadata));
-                    }
-                    let (run, _) = tx.enact(&tx.blank(id), "create", decision).await?;
-                    tx.wake(run.stream(), terms.as_ref().map_or(now, |terms| terms.expires_at));
-                    if let Some(terms) = terms {
-                        terms
-                            .shortfall(subject.pair(), &catalog)
-                            .into_iter()
-                            .for_each(|concern| tx.raise(concern));
-                        tx.open_approval(approval, terms, None)?;
-                    }
-                    Ok(run)
-                }
-            }
-        })?;
-        self.as_execution(&self.await_run(run, wait).await?)
-    }
-
-    pub fn quota(&self) -> Quota {
-        self.catalog().quota()
-    }
-
-    pub async fn set_quota(&self, quota: Quota) -> Result<Quota> {
-        self.caller.require(Tier::Owner)?;
-        Ok(transact!(self, |tx| self.store_item(&mut tx, "current", quota)?))
-    }
-
-    /// Counts in the commit that creates the run, and only under a quota. The inner error is the refusal.
-    async fn count_execution(&self, tx: &mut Tx<'_>) -> Result<Result<()>> {
-        let Some(limit) = tx.catalog.quota().executions_per_day else { return Ok(Ok(())) };
-        let stored = tx.load::<Meter>("executions").await?;
-        let mut meter = stored.state.clone().unwrap_or_default();
-        if meter.spent(Period::Daily, tx.stamp.at) >= limit {
-            return Ok(Err(Error::new(
-                Code::Throttled,
-                format!("the quota of {limit} executions a day is used up until midnight UTC"),
-            )));
-        }
-        meter.add(tx.stamp.at, 1);
-        tx.keep(&stored, &meter);
-        Ok(Ok(()))
+    pub(super) async fn plan_task(&self, task: &Task, catalog: &Catalog) -> Result<Plan> {
+        let definition =
+            (Subject::new(SubjectKind::Task, &task.id, &task.name), Body::Task(self.program(task).await?));
+        Ok(planning::plan(
+            self.tenant(),
+            definition,
+            Embedded::new(),
+            catalog,
+            Some((&self.engine, &self.tenant)),
+        )
+        .await)
     }
 
     /// Plans a graph, with the tasks that its steps run as they are now.
     pub(super) async fn plan_graph(&self, subject: Subject, body: Body) -> Result<Plan> {
         let tasks = self.embedded(&body).await?;
-        Ok(files::plan(self.tenant(), subject, body, tasks, &self.catalog()).await)
+        Ok(planning::plan(
+            self.tenant(),
+            (subject, body),
+            tasks,
+            &self.catalog(),
+            Some((&self.engine, &self.tenant)),
+        )
+        .await)
     }
 
     pub(super) async fn embedded(&self, body: &Body) -> Result<Embedded> {
@@ -220,34 +145,5 @@ impl Context {
             }
         }
         Ok(tasks)
-    }
-
-    fn admit(&self, plan: &Plan, request: &ExecutionRequest) -> Result<()> {
-        self.caller.require(Tier::Write)?;
-        let catalog = self.catalog();
-        if let Some(stop) = catalog.estate_stop() {
-            return Err(stop.refusal());
-        }
-        plan.check_previewed(request.plan_hash)?;
-        plan.check_input()?;
-        plan.check_wired(&catalog)
-    }
-
-    pub(super) fn as_execution(&self, run: &Run) -> Result<Execution> {
-        run.execution(&self.catalog()).ok_or_else(|| Error::not_found("execution", run.id()))
-    }
-
-    pub async fn execution(&self, id: RunId, wait: &Wait) -> Result<Execution> {
-        self.as_execution(&self.await_run(self.load_run(id, None).await?, wait).await?)
-    }
-
-    pub async fn executions(&self, task: &str, window: &Window) -> Result<Items<Execution>> {
-        let (index, mut items) = (Index::RunsOf(self.task(task).await?.id), Vec::new());
-        for key in
-            self.keys(&index, window.direction == Direction::Desc, window.offset, window.limit()).await?
-        {
-            items.push(self.execution(key.parse()?, &Wait::default()).await?);
-        }
-        Ok(Items { items })
     }
 }

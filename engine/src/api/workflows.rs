@@ -9,6 +9,7 @@ use countersign_core::graph::{Draft, StepsUpdate};
 use countersign_core::ledger::{Change, Kind};
 use countersign_core::plan::{Body, Plan, Preview, Subject, SubjectKind};
 use countersign_core::source::Document;
+use countersign_core::spend::Ceiling;
 use countersign_core::task::TaskDraft;
 use countersign_core::workflow::Workflow;
 use countersign_core::{Actor, ActorKind, CommitId, Error, Json, Result, Tenant, Timestamp, limits};
@@ -36,6 +37,9 @@ pub struct Restore {
 #[serde(deny_unknown_fields)]
 pub struct DryRun {
     pub input: Option<Value>,
+    /// Only for a task.
+    #[serde(default)]
+    pub budget: Ceiling,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -44,6 +48,9 @@ pub struct PlanRequest {
     /// A graph or a task, as it would be created.
     pub definition: Value,
     pub input: Option<Value>,
+    /// Only for a task.
+    #[serde(default)]
+    pub budget: Ceiling,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -142,7 +149,7 @@ impl Context {
         }))
     }
 
-    async fn plan_workflow(&self, workflow: &Workflow) -> Result<Plan> {
+    pub(super) async fn plan_workflow(&self, workflow: &Workflow) -> Result<Plan> {
         let (subject, body) = definition(workflow);
         self.plan_graph(subject, body).await
     }
@@ -213,8 +220,17 @@ impl Context {
 
     pub async fn dry_run(&self, id: &str, request: &DryRun) -> Result<Preview> {
         let workflow: Workflow = self.get(id).await?;
-        let plan = self.plan_workflow(&workflow).await?.with_input(request.input.as_ref());
-        Ok(Preview { enabled: workflow.enabled, ..plan.preview(&self.catalog()) })
+        let plan = self.plan_workflow(&workflow).await?;
+        Ok(Preview { enabled: workflow.enabled, ..self.preview(plan, request).await? })
+    }
+
+    pub async fn dry_run_task(&self, id: &str, request: &DryRun) -> Result<Preview> {
+        self.preview(self.plan_task(&self.task(id).await?, &self.catalog()).await?, request).await
+    }
+
+    async fn preview(&self, plan: Plan, request: &DryRun) -> Result<Preview> {
+        let input = self.masked(request.input.as_ref()).await?;
+        Ok(plan.with_input(input.as_ref()).with_budget(request.budget)?.preview(&self.catalog()))
     }
 
     /// The dry run of a definition that is not stored. Its hash is the one that it will have once it is.
@@ -223,7 +239,7 @@ impl Context {
         let (plan, enabled) =
             plan_document(self.tenant(), &document, request.input.as_ref(), &self.catalog(), Some(self))
                 .await?;
-        Ok(Preview { enabled, ..plan.preview(&self.catalog()) })
+        Ok(Preview { enabled, ..plan.with_budget(request.budget)?.preview(&self.catalog()) })
     }
 }
 
@@ -243,10 +259,13 @@ pub async fn plan_document(
         let draft = Draft::read(document, None)?;
         (Subject::new(SubjectKind::Workflow, "", &draft.name), Body::graph(&draft.steps), draft.enabled)
     };
-    let tasks = match store {
-        Some(context) => context.embedded(&body).await?,
-        None => Default::default(),
+    let (tasks, input) = match store {
+        Some(context) => (context.embedded(&body).await?, context.masked(input).await?),
+        None => (Default::default(), input.cloned()),
     };
-    let plan = crate::actions::files::plan(tenant, subject, body, tasks, catalog).await.with_input(input);
+    let store = store.map(|context| (&context.engine, &*context.tenant));
+    let plan = crate::planning::plan(tenant, (subject, body), tasks, catalog, store)
+        .await
+        .with_input(input.as_ref());
     Ok((plan, enabled))
 }

@@ -26,6 +26,10 @@ impl Mask {
         )
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.0.is_none()
+    }
+
     pub fn value(&self, value: &mut Value) {
         if self.0.is_none() {
             return;

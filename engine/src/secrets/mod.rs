@@ -5,7 +5,8 @@ mod mask;
 pub(crate) use mask::Mask;
 
 use crate::tx::Tx;
-use countersign_core::catalog::Vault;
+use crate::{Engine, engine::TenantCache};
+use countersign_core::catalog::{Catalog, Vault};
 use countersign_core::estate::Setting;
 use countersign_core::ledger::Key;
 use countersign_core::{Code, Error, Json, Result};
@@ -19,37 +20,37 @@ pub(crate) struct Secrets {
 }
 
 impl Secrets {
+    pub fn value(&self, name: &str) -> Result<&str, String> {
+        self.values.get(name).map(String::as_str).ok_or_else(|| format!("the secret {name} is not set"))
+    }
+
     pub fn fill<'a>(&'a self, setting: &'a Setting) -> Result<&'a str, String> {
         match setting {
             Setting::Text(text) => Ok(text),
-            Setting::Secret { secret } => self
-                .values
-                .get(secret)
-                .map(String::as_str)
-                .ok_or_else(|| format!("the secret {secret} is not set")),
+            Setting::Secret { secret } => self.value(secret),
         }
     }
 }
 
-impl Tx<'_> {
-    fn vault_name(&self, vault: Vault) -> String {
-        format!("{}/vault/{}", self.tenant.name, vault.0)
-    }
+fn vault_name(tenant: &TenantCache, vault: Vault) -> String {
+    format!("{}/vault/{}", tenant.name, vault.0)
+}
 
+impl Engine {
     fn vault_key(&self) -> Key {
-        self.engine.key.derive("vault")
+        self.key.derive("vault")
     }
 
-    /// The secrets that this transaction's catalog names.
-    pub async fn secrets(&self) -> Result<Arc<Secrets>> {
-        let Some(vault) = self.catalog.vault() else { return Ok(Arc::default()) };
-        let cache = || self.tenant.secrets.lock().expect("no panic under this lock");
+    /// The secrets that this catalog names.
+    pub(crate) async fn secrets(&self, tenant: &TenantCache, catalog: &Catalog) -> Result<Arc<Secrets>> {
+        let Some(vault) = catalog.vault() else { return Ok(Arc::default()) };
+        let cache = || tenant.secrets.lock().expect("no panic under this lock");
         if let Some((_, secrets)) = cache().as_ref().filter(|(cached, _)| *cached == vault) {
             return Ok(secrets.clone());
         }
-        let name = self.vault_name(vault);
-        let Some(sealed) = self.engine.store.blob(&name).await? else {
-            return Err(match self.engine.refresh_catalog(self.tenant).await?.vault() == Some(vault) {
+        let name = vault_name(tenant, vault);
+        let Some(sealed) = self.store.blob(&name).await? else {
+            return Err(match self.refresh_catalog(tenant).await?.vault() == Some(vault) {
                 true => Error::corrupt("the store has lost its secrets"),
                 false => Error::new(Code::Contended, "a secret changed meanwhile; try again"),
             });
@@ -61,15 +62,21 @@ impl Tx<'_> {
         *cache() = Some((vault, secrets.clone()));
         Ok(secrets)
     }
+}
+
+impl Tx<'_> {
+    pub async fn secrets(&self) -> Result<Arc<Secrets>> {
+        self.engine.secrets(self.tenant, &self.catalog).await
+    }
 
     /// Writes a new vault and deletes the old one. The caller puts what this returns in the catalog.
     pub fn replace_vault(&mut self, values: &BTreeMap<String, String>) -> Vault {
         let vault = Vault(self.stamp.id.0);
-        let name = self.vault_name(vault);
-        let sealed = self.vault_key().seal(vault.0, name.as_bytes(), Json::of(values).text().into());
+        let name = vault_name(self.tenant, vault);
+        let sealed = self.engine.vault_key().seal(vault.0, name.as_bytes(), Json::of(values).text().into());
         self.put_blob(name, Some(sealed));
         if let Some(old) = self.catalog.vault() {
-            self.put_blob(self.vault_name(old), None);
+            self.put_blob(vault_name(self.tenant, old), None);
         }
         vault
     }

@@ -2,15 +2,15 @@
 
 use super::Tx;
 use crate::streams::Loaded;
-use countersign_core::approval::{self, Approval, Terms};
+use countersign_core::approval::{self, Approval, Standing, Terms};
 use countersign_core::claim::{self, Claim};
 use countersign_core::ledger::{Cause, Entry, Kind};
 use countersign_core::machine::{Decision, Dispatch, Effect, Run, Warrant};
 use countersign_core::notice::{EventType, Notice};
-use countersign_core::plan::Plan;
-use countersign_core::spend::{Meter, MeterKey, Meters};
-use countersign_core::{ApprovalId, Result, RunId, Timestamp};
-use std::collections::BTreeMap;
+
+use countersign_core::spend::{Meter, MeterKey, Meters, Movement};
+use countersign_core::{Actor, ApprovalId, Json, Result, RunId};
+use std::collections::BTreeSet;
 
 /// A run with relatives claims this key as it ends. Unlike its own stream, the claim stays still until then.
 fn end_of(run: RunId) -> countersign_core::Hash {
@@ -38,22 +38,20 @@ impl Tx<'_> {
         Ok(self.approvals[&id].clone())
     }
 
-    /// Reads the meters of the budgets that can refuse this plan's calls. They need no check: a call that
-    /// costs anything appends to them, and one that costs nothing cannot overspend.
-    pub async fn guard_meters(&mut self, plan: &Plan) -> Result<Meters> {
-        let catalog = self.catalog.clone();
+    /// Reads meters as guards. They need no check: a call that takes anything from one appends to it.
+    pub async fn guard_meters(&mut self, keys: BTreeSet<MeterKey>) -> Result<Meters> {
         let mut meters = Meters::new();
-        for target in plan.targets.values().flatten().filter(|target| target.is_metered()) {
-            let keys: Vec<MeterKey> =
-                catalog.budgets_guarding(&target.action_name).map(|budget| budget.meter()).collect();
-            for key in keys {
-                meters.insert(key.clone(), self.guard_meter(&key).await?.state.unwrap_or_default());
-            }
+        for key in keys {
+            meters.insert(key.clone(), self.guard_meter(&key).await?);
         }
         Ok(meters)
     }
 
-    async fn guard_meter(&mut self, key: &MeterKey) -> Result<Loaded<Meter>> {
+    pub async fn guard_meter(&mut self, key: &MeterKey) -> Result<Meter> {
+        Ok(self.meter(key).await?.state.unwrap_or_default())
+    }
+
+    async fn meter(&mut self, key: &MeterKey) -> Result<Loaded<Meter>> {
         if !self.meters.contains_key(key) {
             let loaded = self.load(key).await?;
             self.meters.insert(key.clone(), loaded);
@@ -61,15 +59,31 @@ impl Tx<'_> {
         Ok(self.meters[key].clone())
     }
 
-    /// Adds amounts, each with the time that it belongs to. At most once in a transaction.
-    pub async fn charge(&mut self, charges: BTreeMap<MeterKey, Vec<(Timestamp, i64)>>) -> Result<()> {
-        for (key, amounts) in charges {
-            let loaded = self.guard_meter(&key).await?;
+    /// At most once for each meter in a transaction. If its line can move, the run at the head is woken.
+    pub async fn move_meters(
+        &mut self,
+        movements: Vec<(MeterKey, Movement)>,
+        mover: Option<RunId>,
+    ) -> Result<()> {
+        let now = self.stamp.at;
+        for key in movements.iter().map(|(key, _)| key).collect::<BTreeSet<_>>() {
+            let loaded = self.meter(key).await?;
             let before = loaded.state.clone().unwrap_or_default();
             let mut after = before.clone();
-            amounts.into_iter().for_each(|(at, micro_usd)| after.add(at, micro_usd));
+            movements
+                .iter()
+                .filter(|(moved, _)| moved == key)
+                .for_each(|(_, movement)| after.apply(movement));
+            if after == before {
+                // What was decided still rests on it, as when one call took the place that another gave up.
+                self.check(&loaded);
+                continue;
+            }
             self.keep(&loaded, &after);
-            let budgets = self.catalog.budgets.values().filter(|budget| budget.meter() == key);
+            if let Some(next) = after.next_after(&before, now).filter(|next| Some(*next) != mover) {
+                self.wake(&self.tenant.stream(Kind::Run, next), now);
+            }
+            let budgets = self.catalog.budgets.values().filter(|budget| budget.meter() == *key);
             self.concerns.extend(budgets.filter_map(|budget| budget.crossed(&before, &after, self.stamp.at)));
         }
         Ok(())
@@ -102,11 +116,11 @@ impl Tx<'_> {
             }
             after
         };
-        let (mut calls, mut charges) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        let (mut calls, mut movements) = (Vec::new(), Vec::new());
         for effect in effects {
             match effect {
                 Effect::Send(dispatch) => calls.push(dispatch),
-                Effect::OpenApproval(id, terms) => drop(self.open_approval(id, *terms, None)?),
+                Effect::OpenApproval(id, terms, call) => drop(self.open_approval(id, *terms, call)?),
                 Effect::StartTask(id, plan) => {
                     let parent = after.get()?;
                     let Decision { run, entries, .. } = Run::create(
@@ -132,11 +146,7 @@ impl Tx<'_> {
                 }
                 Effect::Publish(id, notice) => self.notices.push((id, notice)),
                 Effect::Raise(concern) => self.raise(concern),
-                Effect::Charge { action, micro_usd, at } => {
-                    MeterKey::of_action(&action)
-                        .into_iter()
-                        .for_each(|key| charges.entry(key).or_default().push((at, micro_usd)));
-                }
+                Effect::Meter(key, movement) => movements.push((key, movement)),
             }
         }
         let relatives = before
@@ -151,20 +161,33 @@ impl Tx<'_> {
                 .into_iter()
                 .for_each(|run| self.wake(&self.tenant.stream(Kind::Run, run), self.stamp.at));
         }
-        if !charges.is_empty() {
-            Box::pin(self.charge(charges)).await?;
+        if !movements.is_empty() {
+            Box::pin(self.move_meters(movements, Some(after.get()?.id()))).await?;
         }
         Ok((after, calls))
     }
 
-    pub fn open_approval(&mut self, id: ApprovalId, terms: Terms, plan: Option<&Plan>) -> Result<Approval> {
-        let loaded = self.append(&self.blank(id), &[Approval::open(id, terms, plan)])?;
+    pub fn open_approval(&mut self, id: ApprovalId, terms: Terms, subject: Option<Json>) -> Result<Approval> {
+        self.open_with(id, vec![Approval::open(id, terms, subject)])
+    }
+
+    /// `entries` may hold its first vote as well.
+    pub fn open_with(&mut self, id: ApprovalId, entries: Vec<Entry<approval::Fact>>) -> Result<Approval> {
+        let loaded = self.append(&self.blank(id), &entries)?;
         let approval: &Approval = loaded.get()?;
+        self.list_standing(approval)?;
         // A run watches the deadline of its own approvals.
-        if approval.terms.run().is_none() {
+        if approval.terms.run().is_none() && approval.is_recorded_pending() {
             self.wake(loaded.stream(), approval.terms.expires_at);
         }
-        self.tell_of(approval, EventType::ApprovalRequested);
+        self.tell_of(
+            approval,
+            if approval.is_recorded_pending() {
+                EventType::ApprovalRequested
+            } else {
+                EventType::ApprovalResolved
+            },
+        );
         loaded.into_state()
     }
 
@@ -174,6 +197,7 @@ impl Tx<'_> {
         entries: &[Entry<approval::Fact>],
     ) -> Result<Approval> {
         let approval = self.append(before, entries)?.into_state()?;
+        self.list_standing(&approval)?;
         if !approval.is_recorded_pending() {
             if approval.terms.run().is_none() {
                 self.mark(before.stream(), None);
@@ -194,6 +218,21 @@ impl Tx<'_> {
             self.wake(&self.tenant.stream(Kind::Run, run), self.stamp.at);
         }
         Ok(approval)
+    }
+
+    /// The catalog lists the standing approvals in force, so that starting a run reads nothing more, and fails if
+    /// one is revoked meanwhile.
+    fn list_standing(&mut self, approval: &Approval) -> Result<()> {
+        let (catalog, id, engine) = (self.catalog.clone(), approval.id.to_string(), Actor::engine());
+        let edit = match approval.standing() {
+            Some(standing) => catalog.put(&engine, &id, &standing)?,
+            None if catalog.standing.contains_key(&id) => catalog.remove::<Standing>(&engine, &id)?,
+            None => return Ok(()),
+        };
+        let expired =
+            catalog.standing.iter().filter(|(other, it)| **other != id && it.bounds.until <= self.stamp.at);
+        let edits = expired.map(|(other, _)| catalog.remove::<Standing>(&engine, other)).chain([Ok(edit)]);
+        self.edit_catalog(&edits.collect::<Result<Vec<_>>>()?)
     }
 
     fn tell_of(&mut self, approval: &Approval, event_type: EventType) {

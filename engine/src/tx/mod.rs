@@ -5,6 +5,9 @@
 
 mod effects;
 mod publish;
+mod runs;
+
+pub(crate) use runs::Extras;
 
 use crate::Engine;
 use crate::engine::{Snapshot, TenantCache};
@@ -119,7 +122,9 @@ impl<'a> Tx<'a> {
 
     /// Makes the commit fail if this stream grows first.
     pub fn check<S: Fold>(&mut self, loaded: &Loaded<S>) {
-        self.batch.checks.push((loaded.stream().clone(), loaded.chain.len));
+        if self.batch.checks.iter().all(|(checked, _)| checked != loaded.stream()) {
+            self.batch.checks.push((loaded.stream().clone(), loaded.chain.len));
+        }
     }
 
     pub fn append<S: Fold>(&mut self, before: &Loaded<S>, entries: &[Entry<S::Fact>]) -> Result<Loaded<S>> {
@@ -209,12 +214,20 @@ impl<'a> Tx<'a> {
 
     /// Sets a stream's marker without telling the queue: for the worker that has the stream in hand.
     pub fn mark(&mut self, stream: &StreamId, due: Option<Timestamp>) {
-        self.batch.markers.push((stream.clone(), due));
+        match self.batch.markers.iter_mut().find(|(marked, _)| marked == stream) {
+            Some((_, earlier)) => *earlier = earlier.iter().copied().chain(due).min(),
+            None => self.batch.markers.push((stream.clone(), due)),
+        }
     }
 
     pub fn wake(&mut self, stream: &StreamId, at: Timestamp) {
         self.mark(stream, Some(at));
         self.wakes.push((stream.clone(), at));
+    }
+
+    /// Has every unfinished run look at the catalog again.
+    pub fn revisit_runs(&mut self) {
+        self.wake(&self.catalog.0.stream().clone(), self.stamp.at);
     }
 
     /// Returns the checks that the store was spared, for the caller to repeat if it must.

@@ -7,10 +7,10 @@ use countersign_core::catalog::route::Quiet;
 use countersign_core::claim::{self, Claim};
 use countersign_core::finding::{Concern, Finding, FindingStatus};
 use countersign_core::graph::{Step, StepKind};
-use countersign_core::machine::{Run, Warrant};
+use countersign_core::machine::Warrant;
 use countersign_core::notice::Notice;
-use countersign_core::plan::{Body, Plan, Subject, SubjectKind, TargetRef};
-use countersign_core::{Actor, Json, Result, RunId};
+use countersign_core::plan::{Body, Subject, SubjectKind, TargetRef};
+use countersign_core::{Actor, Json, Result};
 use std::collections::BTreeMap;
 
 impl Tx<'_> {
@@ -60,7 +60,7 @@ impl Tx<'_> {
                 let subject = Subject::new(SubjectKind::Event, &self.stamp.id.to_string(), "events");
                 let plan =
                     self.plan(subject, Body::graph(&steps)).await.with_exact_input(Json::of(&envelopes));
-                self.create_run(&Actor::engine(), plan, Warrant::NotNeeded, None).await?;
+                self.create_run(&Actor::engine(), plan, Warrant::NotNeeded, Default::default()).await?;
             }
         }
         if quiet != stored.state.clone().unwrap_or_default() {
@@ -83,24 +83,5 @@ impl Tx<'_> {
         self.keep(&self.blank(id), &finding);
         self.publish(|| Notice::finding(&finding));
         Ok(())
-    }
-
-    pub async fn plan(&self, subject: Subject, body: Body) -> Plan {
-        crate::actions::files::plan(&self.tenant.name, subject, body, Default::default(), &self.catalog).await
-    }
-
-    /// Writes a run that can start at once, and wakes the worker for it.
-    pub async fn create_run(
-        &mut self,
-        actor: &Actor,
-        plan: Plan,
-        warrant: Warrant<'_>,
-        earlier: Option<&Run>,
-    ) -> Result<crate::streams::Loaded<Run>> {
-        let id = RunId(self.new_id());
-        let decision = Run::create(self.stamp, id, actor, plan, warrant, earlier);
-        let (run, _) = self.enact(&self.blank(id), "create", decision).await?;
-        self.wake(run.stream(), self.stamp.at);
-        Ok(run)
     }
 }

@@ -8,8 +8,9 @@ use crate::ports::Span;
 use crate::secrets::Secrets;
 use crate::streams::Loaded;
 use crate::tx::Tx;
+use countersign_core::catalog::Catalog;
 use countersign_core::ledger::StreamId;
-use countersign_core::machine::{Decision, Dispatch, Lack, Outcome, Report, Run, World};
+use countersign_core::machine::{Decision, Dispatch, Legacy, Outcome, Recall, Report, Run, World};
 use countersign_core::plan::{Files, Plan};
 use countersign_core::{Code, Millis, Result, Timestamp};
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -28,10 +29,17 @@ struct Driver<'a> {
     sent: Vec<(String, u32)>,
     listening: JoinSet<(String, u32, Sent)>,
     heard: Vec<Report>,
+    legacy: Option<Arc<Legacy>>,
     /// While a run is on the move its marker stays in the past, so that a crash leaves it due and a step
     /// writes nothing but its commit. Whatever lets a parked run move sets the marker in the same commit.
     marker_is_early: bool,
     has_committed: bool,
+}
+
+enum Turned {
+    Due(Option<Timestamp>),
+    /// A guard moved as it committed, so it must turn again.
+    Overtaken,
 }
 
 pub(super) async fn drive(
@@ -41,11 +49,14 @@ pub(super) async fn drive(
     invocation: Option<Invocation>,
 ) -> Result<Option<Timestamp>> {
     // Where every commit is checked, a stale copy is safe to start from: the first one finds it out.
-    let run = match worker.engine.recent.get(stream).filter(|_| worker.engine.store.checks_cheaply()) {
+    let run = match worker.engine.recent.get::<Run>(stream).filter(|_| worker.engine.store.checks_cheaply()) {
         Some(cached) => cached,
         None => worker.engine.load(stream.clone()).await?,
     };
-    run.get()?;
+    let legacy = match run.get()?.redrives() {
+        Some(earlier) => Some(Box::pin(worker.engine.legacy(&worker.tenant, earlier)).await?),
+        None => None,
+    };
     let (sent, listening, heard) = Default::default();
     let mut driver = Driver {
         worker,
@@ -55,6 +66,7 @@ pub(super) async fn drive(
         sent,
         listening,
         heard,
+        legacy,
         marker_is_early: true,
         has_committed: false,
     };
@@ -88,8 +100,8 @@ impl Driver<'_> {
         let mut setbacks: u64 = 0;
         loop {
             let longest_pause = match self.turn().await {
-                Ok(Some(due)) => return Ok(due),
-                Ok(None) => setbacks * 50,
+                Ok(Turned::Due(due)) => return Ok(due),
+                Ok(Turned::Overtaken) => setbacks * 50,
                 Err(error) if error.code == Code::Contended => setbacks.saturating_sub(1).min(40),
                 Err(error) if self.heard.is_empty() && self.listening.is_empty() => return Err(error),
                 Err(error) => {
@@ -115,18 +127,20 @@ impl Driver<'_> {
         let _ = engine.refresh_catalog(tenant).await;
     }
 
-    /// Returns when the run is due, or `None` if a guard moved as it committed and it must turn again.
-    async fn turn(&mut self) -> Result<Option<Option<Timestamp>>> {
+    async fn turn(&mut self) -> Result<Turned> {
         let Worker { engine, tenant } = self.worker;
-        let _in_line =
-            if costs_money(&self.run.get()?.plan) { Some(tenant.spending.lock().await) } else { None };
+        let _in_line = if is_counted(self.run.get()?, &tenant.catalog()) {
+            Some(tenant.spending.lock().await)
+        } else {
+            None
+        };
         if !engine.store.checks_cheaply() {
             engine.refresh_catalog(tenant).await?;
         }
         let mut tx = Tx::begin(engine, tenant);
         let mut decision = self.decide(&mut tx).await?;
-        while let Some(lack) = decision.lacks {
-            Box::pin(self.fetch(lack)).await?;
+        while let Some(recall) = decision.lacks {
+            Box::pin(self.recall(recall)).await?;
             tx = Tx::begin(engine, tenant);
             decision = self.decide(&mut tx).await?;
         }
@@ -148,13 +162,12 @@ impl Driver<'_> {
             self.send(dispatches, &secrets, unchecked.is_empty()).await?;
         } else if !is_moving && due.is_some() && !self.still_holds(&unchecked).await {
             // The marker just written may have buried the one that a vote or a lifted stop had set.
-            return Ok(None);
+            return Ok(Turned::Overtaken);
         }
-        Ok(self.heard.is_empty().then_some(due))
+        Ok(if self.heard.is_empty() { Turned::Due(due) } else { Turned::Overtaken })
     }
 
-    async fn fetch(&mut self, lack: Lack) -> Result<()> {
-        let Lack::Results(mut recall) = lack;
+    async fn recall(&mut self, mut recall: Recall) -> Result<()> {
         let (since, len) = (recall.since, self.run.chain.len);
         self.worker
             .engine
@@ -175,10 +188,11 @@ impl Driver<'_> {
         } else {
             Files::new()
         };
-        let meters = if tx.catalog.budgets.is_empty() {
+        let guarding = run.guarding_meters(&tx.catalog);
+        let meters = if guarding.is_empty() {
             Default::default()
         } else {
-            Box::pin(tx.guard_meters(plan)).await?
+            Box::pin(tx.guard_meters(guarding)).await?
         };
         let (mut approvals, mut look_again) = (BTreeMap::new(), Timestamp::NEVER);
         for id in run.awaited_approvals() {
@@ -220,6 +234,7 @@ impl Driver<'_> {
             approvals: &approvals,
             meters: &meters,
             ended_relatives: &ended_relatives,
+            legacy: self.legacy.as_ref(),
             platform,
             calls_end_by,
         };
@@ -315,8 +330,8 @@ impl Driver<'_> {
     }
 }
 
-fn costs_money(plan: &Plan) -> bool {
-    plan.targets.values().flatten().any(|target| target.cost() > 0)
+fn is_counted(run: &Run, catalog: &Catalog) -> bool {
+    run.plan.targets.values().flatten().any(|target| target.is_counted(catalog))
 }
 
 fn pins_files(plan: &Plan) -> bool {

@@ -84,7 +84,7 @@ impl Worker {
         }))
     }
 
-    /// A stop was engaged or lifted, so every unfinished run must look at it. The catalog's marker stays
+    /// A stop or a budget has changed, so every unfinished run must look at it. The catalog's marker stays
     /// until each of them has its own, which is why no wake-up can be lost.
     async fn revisit_open_runs(&self, catalog: &StreamId) -> Result<()> {
         let index = Index::OpenRuns.name(&self.tenant.name);

@@ -14,7 +14,7 @@ fn fails(code: &str, class: &str) {
 fn quotes_and_prose_are_plain_text() {
     for text in ["the dogs'", "a ''' b \"\"\"", "[draft] notes [v2]", "C:\\", "$5", ""] {
         assert_eq!(eval_with(text, "1").unwrap(), serde_json::to_string(text).unwrap());
-        assert!(Expr::parse(text).unwrap().is_plain_text());
+        assert!(Expr::parse(text).unwrap().plain_text().is_some());
     }
     assert_eq!(
         eval_with("'{_['a']}' {'}'} {_['a']:'>3} it\\'s'", r#"{"a":1}"#).unwrap(),
@@ -113,7 +113,7 @@ fn errors_point_at_the_part_at_fault() {
 fn shapes_and_free_names_are_known() {
     let parse = |text| Expr::parse(text).unwrap();
     assert!(parse(" _ ").is_identity() && parse("$ results + [_]").is_append());
-    assert!(!parse("{_}").is_identity() && !parse("$ 'a'").is_plain_text());
+    assert!(!parse("{_}").is_identity() && parse("$ 'a'").plain_text().is_none());
     assert_eq!(
         parse("$ [x + y for x in x if len(json.dumps(lambda z: z + NEWLINE))]").free_names(),
         ["x", "y"]

@@ -2,7 +2,8 @@
 
 use clap::{Args, Parser, Subcommand};
 use countersign_core::access::Tier;
-use countersign_core::{ApprovalId, Hash, RunId, Tenant};
+use countersign_core::spend::{Ceiling, from_dollars};
+use countersign_core::{ApprovalId, Hash, Millis, RunId, Tenant};
 use std::path::PathBuf;
 
 /// Approve exactly what runs; prove what ran.
@@ -73,10 +74,20 @@ pub enum Command {
         #[arg(long)]
         all: bool,
     },
-    /// Approve a plan or a gate
-    Approve(Vote),
-    /// Reject a plan or a gate
+    /// Approve a plan, a gate, a call or a raise; or give a standing approval
+    Approve(Box<Approve>),
+    /// Reject what waits for approval
     Reject(Vote),
+    /// Take back a standing approval, or one that is not yet spent
+    Revoke { id: ApprovalId },
+    /// Ask for a larger budget for a run
+    Raise {
+        run: RunId,
+        #[command(flatten)]
+        budget: Budget,
+    },
+    /// Print a run's output; a list as one line of JSON for each item
+    Output { run: RunId },
     /// List runs, oldest first
     Runs {
         #[arg(long, value_parser = ["queued", "running", "completed", "failed", "cancelled"])]
@@ -106,13 +117,9 @@ pub enum Command {
     },
     /// End a run now
     Cancel { run: RunId },
-    /// Run a failed graph again under a fresh approval, keeping its finished steps
+    /// Run what failed again under a fresh approval, keeping finished work
     #[command(visible_alias = "retry")]
-    Redrive {
-        run: RunId,
-        #[command(flatten)]
-        attendance: Attendance,
-    },
+    Redrive(Redrive),
     /// Settle a call whose outcome is unknown
     Resolve(Resolve),
     /// Engage the emergency stop
@@ -152,9 +159,84 @@ pub struct Definition {
     /// An estate to add to the store's
     #[arg(long, value_name = "FILE")]
     pub estate: Option<PathBuf>,
-    /// JSON, or @FILE
+    /// JSON or @FILE; or, repeated, KEY=VALUE and KEY=@FILE
     #[arg(long, value_name = "JSON")]
-    pub input: Option<String>,
+    pub input: Vec<String>,
+    #[command(flatten)]
+    pub budget: Budget,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Budget {
+    /// The most that a task's run may cost, in dollars
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    budget: Option<u64>,
+    /// The most that its calls may move, by their actions' `amount`
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    amount_budget: Option<u64>,
+}
+
+impl Budget {
+    pub fn ceiling(self) -> Ceiling {
+        Ceiling { cost_micro_usd: self.budget, amount_micro_usd: self.amount_budget }
+    }
+}
+
+#[derive(Args)]
+pub struct Redrive {
+    pub run: RunId,
+    /// Store this corrected definition, and run it in place of the one that failed
+    pub file: Option<PathBuf>,
+    /// Run the definition as it is stored now
+    #[arg(long, conflicts_with = "file")]
+    pub latest: bool,
+    /// What redrive always does
+    #[arg(long, hide = true)]
+    failed_only: bool,
+    #[command(flatten)]
+    pub budget: Budget,
+    #[command(flatten)]
+    pub attendance: Attendance,
+}
+
+#[derive(Args)]
+pub struct Approve {
+    /// A pending approval; with --standing, also a task's or graph's file
+    #[arg(value_name = "ID")]
+    pub subject: String,
+    #[command(flatten)]
+    pub remarks: Remarks,
+    /// Cover later runs of this exact definition too
+    #[arg(long, help_heading = "Standing approval")]
+    pub standing: bool,
+    #[command(flatten)]
+    pub bounds: Bounds,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Standing approval")]
+#[group(requires = "standing")]
+pub struct Bounds {
+    /// Such as 12h or 30d [default: 7d]
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    pub expires: Option<u64>,
+    #[arg(long, value_name = "N")]
+    pub max_runs: Option<u64>,
+    /// A JSON Schema that each run's input must meet: JSON, or @FILE
+    #[arg(long, value_name = "JSON")]
+    pub input_schema: Option<String>,
+    /// The most that each run may cost [default: the approved run's budget]
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    pub budget: Option<u64>,
+    /// The most that each run may move
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    pub amount_budget: Option<u64>,
+    /// The most that all its runs may cost
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    pub total_budget: Option<u64>,
+    /// The most that all its runs may move
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    pub total_amount_budget: Option<u64>,
 }
 
 #[derive(Args)]
@@ -173,7 +255,7 @@ pub struct RunArgs {
 
 #[derive(Args, Clone, Copy)]
 pub struct Attendance {
-    /// On a local store, approve the plan and its gates without asking
+    /// On a local store, approve the plan and its gates without asking; never a single call or a raise
     #[arg(long, short)]
     pub yes: bool,
     /// Keep waiting for other people to decide (the default with a server)
@@ -187,6 +269,12 @@ pub struct Attendance {
 #[derive(Args)]
 pub struct Vote {
     pub id: ApprovalId,
+    #[command(flatten)]
+    pub remarks: Remarks,
+}
+
+#[derive(Args)]
+pub struct Remarks {
     /// Refuse unless the approval is for the plan with this hash
     #[arg(long)]
     pub hash: Option<Hash>,
@@ -266,4 +354,19 @@ pub enum SecretCommand {
 
 fn tier(word: &str) -> Result<Tier, &'static str> {
     serde_json::from_value(word.into()).map_err(|_| "use read, write, admin or owner")
+}
+
+fn dollars(text: &str) -> Result<u64, &'static str> {
+    let number = text.to_ascii_lowercase().trim_start_matches('$').trim_end_matches("usd").parse().ok();
+    number.and_then(from_dollars).map(|micro_usd| micro_usd as u64).ok_or("write dollars, like 2.50 or 60usd")
+}
+
+fn seconds(text: &str) -> Result<u64, &'static str> {
+    let days = text
+        .strip_suffix('d')
+        .and_then(|days| days.parse::<u32>().ok())
+        .map(|days| Millis::hours(24 * u64::from(days)));
+    days.or_else(|| Millis::parse(text))
+        .map(|span| span.0 / 1_000)
+        .ok_or("write a time with its unit, like 90m, 12h or 30d")
 }

@@ -5,10 +5,10 @@ use super::client::{Client, GOVERNANCE, ORCHESTRATION};
 use super::exit::Exit;
 use super::failure::Result;
 use super::output::Output;
-use super::render::{purpose, ref_width};
-use countersign_core::approval::{ApprovalStatus, ApprovalView};
+use super::render::purpose;
+use countersign_core::approval::{ApprovalStatus, ApprovalView, CALL, RAISE};
 use countersign_core::ledger::Row;
-use countersign_core::machine::{PausedReason, RunStatus, RunView, StepStatus, StepView};
+use countersign_core::machine::{PausedReason, RunView, StepStatus, StepView};
 use countersign_core::plan::SubjectKind;
 use countersign_core::{ApprovalId, Code, RunId};
 use serde_json::json;
@@ -75,10 +75,7 @@ impl<'a> Attendant<'a> {
         let mut was_paused = None;
         loop {
             let run: RunView = self.poll(&format!("{ORCHESTRATION}/runs/{id}")).await?;
-            let own = run.approval_ref.filter(|_| run.status == RunStatus::Queued);
-            let gates = run.steps.iter().filter(|step| step.status == StepStatus::WaitingApproval);
-            let awaited: Vec<ApprovalId> =
-                own.into_iter().chain(gates.filter_map(|step| step.approval_ref)).collect();
+            let awaited = &run.awaited_approvals;
             if self.asking.is_some_and(|id| !awaited.contains(&id)) {
                 self.drop_question();
             }
@@ -90,7 +87,7 @@ impl<'a> Attendant<'a> {
                 }
             }
             let question = awaited.iter().copied().find(|id| !self.left_to_others.contains(id));
-            if run.status.has_ended() || question.is_none() && self.is_stuck(&run, &awaited).await? {
+            if run.status.has_ended() || question.is_none() && self.is_stuck(&run, awaited).await? {
                 return self.conclude(&run).await;
             }
             if std::mem::replace(&mut was_paused, run.paused_reason) != run.paused_reason {
@@ -109,7 +106,7 @@ impl<'a> Attendant<'a> {
             }
         };
         let news: Vec<_> = run.steps.iter().enumerate().filter(is_news).collect();
-        news.iter().for_each(|(_, step)| self.out.step(step, ref_width(run)));
+        news.iter().for_each(|(_, step)| self.out.step(step, run));
         !news.is_empty()
     }
 
@@ -117,7 +114,9 @@ impl<'a> Attendant<'a> {
         let has = |status| run.steps.iter().any(|step| step.status == status);
         match run.paused_reason {
             Some(PausedReason::KillSwitch) => return Ok(!self.waits),
+            _ if run.active => return Ok(false),
             Some(PausedReason::AwaitingInput) => return Ok(!self.waits),
+            Some(PausedReason::Budget) if !self.waits => {}
             _ if has(StepStatus::Executing) || has(StepStatus::Waiting) => return Ok(false),
             Some(PausedReason::OutcomeUnknown) if awaited.is_empty() => return Ok(true),
             _ if awaited.is_empty() || self.waits => return Ok(false),
@@ -137,7 +136,13 @@ impl<'a> Attendant<'a> {
         let (out, exit) = (self.out, Exit::of_run(run));
         let mut result =
             json!({"run": run.id, "status": run.status, "output": run.output, "plan_hash": run.plan_hash});
+        for (key, value) in [("spend", json!(run.spend)), ("failed_items", json!(run.failed_items))] {
+            if !value.is_null() {
+                result[key] = value;
+            }
+        }
         if exit != Exit::Success {
+            result["awaited_approvals"] = json!(run.awaited_approvals);
             (result["detail"], result["paused_reason"], result["steps"]) =
                 (json!(run.detail), json!(run.paused_reason), json!(run.steps));
         }
@@ -152,6 +157,7 @@ impl<'a> Attendant<'a> {
             );
             out.say("");
         }
+        run.spend.iter().for_each(|spend| out.spend(spend));
         out.run_status(run);
         let id = run.id;
         match exit {
@@ -162,14 +168,13 @@ impl<'a> Attendant<'a> {
                 out.say(format!("To answer: countersign resume {id} --input JSON"));
             }
             Exit::Waiting => out.say(format!("To go on: countersign watch {id}")),
-            Exit::Failed | Exit::Refused | Exit::Expired if run.subject.kind == SubjectKind::Workflow => {
+            Exit::Failed | Exit::Refused | Exit::Expired if run.subject.kind != SubjectKind::Schedule => {
                 out.say(format!("To run what is left under a fresh approval: countersign redrive {id}"));
             }
-            _ => {}
+            Exit::Success if let Some(failed) = run.failed_items => out.say(format!("{failed} item(s) failed. To run only those again: countersign redrive {id}")),
+_ => {}
         }
-        out.result(&result, |_| {
-            run.output.iter().for_each(|output| out.say(format!("Output: {}", output.text())))
-        });
+        out.result(&result, |_| out.output("Output:", run));
         Ok(exit)
     }
 
@@ -210,8 +215,8 @@ impl<'a> Attendant<'a> {
             self.out.say(answer.as_deref().unwrap_or("(no answer)"));
         }
         match answer.map(|answer| answer.trim().to_lowercase()).as_deref() {
-            Some("y" | "yes") => self.vote(id, "approve").await,
-            Some("n" | "no") => self.vote(id, "reject").await,
+            Some("y" | "yes") => self.vote(id, "approve", None).await,
+            Some("n" | "no") => self.vote(id, "reject", None).await,
             Some(_) => Ok(()),
             None => {
                 self.leave_to_others(id, "It stays pending");
@@ -229,14 +234,15 @@ impl<'a> Attendant<'a> {
                 id,
                 &format!("It needs {} approval(s) from other people", approval.required_approvals),
             );
-        } else if self.says_yes {
+        } else if self.says_yes && !needs_a_look(&approval) {
             self.out.say(format!("Approving {} (--yes)", purpose(&approval)));
-            self.vote(id, "approve").await?;
+            self.vote(id, "approve", Some("given with --yes")).await?;
         } else {
             // What was typed before the question was put is not an answer to it.
             while std::io::stdin().is_terminal()
                 && self.answers.as_mut().is_some_and(|lines| lines.try_recv().is_ok())
             {}
+            approval.call.iter().for_each(|call| self.out.call(call));
             self.out.ask(&format!("Approve {}? [y/n] ", purpose(&approval)));
             self.asking = Some(id);
         }
@@ -254,10 +260,10 @@ impl<'a> Attendant<'a> {
         self.left_to_others.insert(id);
     }
 
-    async fn vote(&mut self, id: ApprovalId, decision: &str) -> Result<()> {
+    async fn vote(&mut self, id: ApprovalId, decision: &str, note: Option<&str>) -> Result<()> {
         self.left_to_others.insert(id);
         self.pause = FIRST_PAUSE;
-        let ballot = json!({"decision": decision, "note": self.says_yes.then_some("given with --yes")});
+        let ballot = json!({"decision": decision, "note": note});
         match self
             .client
             .post::<ApprovalView>(&format!("{GOVERNANCE}/approvals/{id}/decisions"), &ballot)
@@ -268,6 +274,11 @@ impl<'a> Attendant<'a> {
             voted => voted.map(drop),
         }
     }
+}
+
+/// Approving these unseen would undo the very guard that asks for them.
+fn needs_a_look(approval: &ApprovalView) -> bool {
+    [CALL, RAISE].contains(&approval.action.as_str())
 }
 
 fn read_lines() -> mpsc::Receiver<String> {

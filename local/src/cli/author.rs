@@ -4,13 +4,14 @@ use super::args::{Definition, Global};
 use super::client::{Client, ORCHESTRATION, Place, escaped};
 use super::exit::Exit;
 use super::failure::{Failure, Result};
-use super::files::{FileKind, SourceFile, json_option};
+use super::files::{FileKind, SourceFile, input_option, json_option};
 use super::output::{Output, print_json, word};
 use axum::http::Method;
 use countersign_core::catalog::Catalog;
 use countersign_core::estate::{Estate, Others};
 use countersign_core::graph::Draft;
 use countersign_core::plan::Preview;
+use countersign_core::spend::Ceiling;
 use countersign_core::workflow::Workflow;
 use countersign_core::{Code, Error};
 use countersign_engine::api::estate::Applied;
@@ -68,17 +69,20 @@ pub async fn local_catalog(global: &Global, estate: Option<&Estate>, others: Oth
 }
 
 pub async fn plan(definition: &Definition, global: &Global, out: Output) -> Result<()> {
-    let (file, input) = (
-        SourceFile::read_definition(&definition.file)?,
-        json_option("--input", definition.input.as_deref())?,
-    );
+    let (file, input) = (SourceFile::read_definition(&definition.file)?, input_option(&definition.input)?);
     file.check(None)?;
     let preview = match (global.place(), &definition.estate) {
         (Place::Server(_), Some(_)) => {
             return Err(Error::invalid("a server plans against its own estate; leave out --estate").into());
         }
         (Place::Server(_), None) => {
-            dry_run(&Client::connect(global, false).await?, &file, input.as_ref()).await?
+            dry_run(
+                &Client::connect(global, false).await?,
+                &file,
+                input.as_ref(),
+                definition.budget.ceiling(),
+            )
+            .await?
         }
         (Place::Local(_), estate) => {
             let estate = estate.as_deref().map(|path| SourceFile::read(path)?.estate()).transpose()?;
@@ -94,15 +98,20 @@ pub async fn plan(definition: &Definition, global: &Global, out: Output) -> Resu
                 local_store(global).await?.as_ref(),
             )
             .await?;
-            Preview { enabled, ..plan.preview(&catalog) }
+            Preview { enabled, ..plan.with_budget(definition.budget.ceiling())?.preview(&catalog) }
         }
     };
     out.result(&preview, |preview| out.plan(preview));
     Ok(())
 }
 
-pub async fn dry_run(client: &Client, file: &SourceFile, input: Option<&Value>) -> Result<Preview> {
-    let request = json!({"definition": file.document.value, "input": input});
+pub async fn dry_run(
+    client: &Client,
+    file: &SourceFile,
+    input: Option<&Value>,
+    budget: Ceiling,
+) -> Result<Preview> {
+    let request = json!({"definition": file.document.value, "input": input, "budget": budget});
     client.post(&format!("{ORCHESTRATION}/dry-run"), &request).await.map_err(|failure| file.blame(failure))
 }
 

@@ -47,7 +47,7 @@ impl Exit {
         match run.status {
             RunStatus::Completed => Self::Success,
             RunStatus::Cancelled => Self::Cancelled,
-            RunStatus::Failed if has(StepStatus::Failed) => Self::Failed,
+            RunStatus::Failed if has(StepStatus::Failed) && run.gate_status.is_none() => Self::Failed,
             RunStatus::Failed if gate(GateStatus::Expired) => Self::Expired,
             RunStatus::Failed => Self::Refused,
             _ if run.paused_reason == Some(PausedReason::OutcomeUnknown) => Self::OutcomeUnknown,

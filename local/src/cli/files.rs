@@ -7,6 +7,7 @@ use countersign_core::graph::Draft;
 use countersign_core::source::{Diagnostic, Document};
 use countersign_core::task::TaskDraft;
 use countersign_core::{Error, limits};
+use serde_json::Value;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -49,7 +50,7 @@ fn parse(path: &Path, parser: fn(&str) -> countersign_core::Result<Document>) ->
 }
 
 /// The value of an option that takes JSON, or `@FILE`.
-pub fn json_option(option: &str, argument: Option<&str>) -> Result<Option<serde_json::Value>> {
+pub fn json_option(option: &str, argument: Option<&str>) -> Result<Option<Value>> {
     let Some(argument) = argument else { return Ok(None) };
     let (name, text) = match argument.strip_prefix('@') {
         Some(path) => (path, read_text(std::fs::File::open(path))),
@@ -65,6 +66,56 @@ pub fn json_option(option: &str, argument: Option<&str>) -> Result<Option<serde_
         String::new()
     };
     Ok(Some(document.map_err(|error| Error::new(error.code, format!("{name}: {error}{hint}")))?.value))
+}
+
+/// A run's input: one JSON value, or a map made of `KEY=VALUE` pairs. A value that is not JSON is text.
+pub fn input_option(arguments: &[String]) -> Result<Option<Value>> {
+    let is_key = |key: &str| !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+    let mut fields = serde_json::Map::new();
+    for argument in arguments {
+        let Some((key, value)) = argument.split_once('=').filter(|(key, _)| is_key(key)) else {
+            return match arguments {
+                [whole] => json_option("--input", Some(whole)),
+                _ => Err(Error::invalid("with several --input, each must be KEY=VALUE").into()),
+            };
+        };
+        let value = match value.strip_prefix('@') {
+            Some(path) if path.ends_with(".jsonl") => json_lines(path)?,
+            Some(path) if path.ends_with(".json") => json_option("--input", Some(value))?.unwrap_or_default(),
+            Some(path) => text_of(path)?.into(),
+            // `1e3` may be a commit's id, and as a number it would not be passed as typed.
+            None => Document::json(value)
+                .ok()
+                .map(|it| it.value)
+                .filter(|it| {
+                    !value.trim().is_empty()
+                        && (!it.is_number() || it.as_number().is_some_and(|it| it.as_str() == value))
+                })
+                .unwrap_or(value.into()),
+        };
+        if fields.insert(key.into(), value).is_some() {
+            return Err(Error::invalid(format!("--input gives `{key}` twice")).into());
+        }
+    }
+    Ok((!fields.is_empty()).then(|| fields.into()))
+}
+
+fn text_of(path: &str) -> Result<String> {
+    Ok(read_text(std::fs::File::open(path))
+        .map_err(|error| Error::new(error.code, format!("{path}: {error}")))?)
+}
+
+fn json_lines(path: &str) -> Result<Value> {
+    let text = text_of(path)?;
+    let item = |(line, number)| match Document::json(line) {
+        Ok(document) => Ok(document.value),
+        Err(error) => Err(Error::invalid(format!(
+            "{path}, line {number}: {}",
+            error.message.replace("at line 1 column", "at column")
+        ))
+        .into()),
+    };
+    text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).map(item).collect()
 }
 
 fn defect_of_program(path: &Path) -> Option<(&'static str, &'static str)> {

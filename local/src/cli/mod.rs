@@ -5,6 +5,7 @@ mod args;
 mod attend;
 mod author;
 mod client;
+mod decide;
 mod exit;
 mod failure;
 mod files;
@@ -56,9 +57,7 @@ async fn execute(command: Command, global: &Global, out: Output) -> Result<Exit>
         Command::Watch { run, attendance } => {
             return run::watch(&connect(false).await?, run, attendance, out).await;
         }
-        Command::Redrive { run, attendance } => {
-            return run::redrive(&connect(false).await?, run, attendance, out).await;
-        }
+        Command::Redrive(args) => return run::redrive(&connect(false).await?, &args, out).await,
         Command::Resume { run, input, attendance } => {
             return run::resume(&connect(false).await?, run, input.as_deref(), attendance, out).await;
         }
@@ -68,8 +67,14 @@ async fn execute(command: Command, global: &Global, out: Output) -> Result<Exit>
         Command::Apply { files } => author::apply(&files, global, out).await?,
         Command::Serve { listen, estate } => serve::serve(&listen, estate.as_deref(), global, out).await?,
         Command::Approvals { id, all } => operator(false).await?.approvals(id, all).await?,
-        Command::Approve(vote) => operator(false).await?.vote(&vote, "approve").await?,
-        Command::Reject(vote) => operator(false).await?.vote(&vote, "reject").await?,
+        Command::Approve(args) if args.standing => return operator(false).await?.stand(&args).await,
+        Command::Approve(args) => {
+            operator(false).await?.vote(args.subject.parse()?, &args.remarks, "approve").await?
+        }
+        Command::Reject(vote) => operator(false).await?.vote(vote.id, &vote.remarks, "reject").await?,
+        Command::Revoke { id } => operator(false).await?.revoke(id).await?,
+        Command::Raise { run, budget } => operator(false).await?.raise(run, budget.ceiling()).await?,
+        Command::Output { run } => return operator(false).await?.output(run).await,
         Command::Runs { status } => operator(false).await?.runs(status.as_deref()).await?,
         Command::Show { run, entries: false } => operator(false).await?.show(run).await?,
         Command::Show { run, entries: true } => operator(false).await?.entries(run).await?,

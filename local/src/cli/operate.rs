@@ -1,16 +1,16 @@
-//! Commands for operators and approvers: look at runs, decide, settle and stop.
+//! Commands for operators: look at runs, settle and stop.
 
-use super::args::{Resolve, StopCommand, Vote};
+use super::args::{Resolve, StopCommand};
 use super::client::{Client, GOVERNANCE, ORCHESTRATION, escaped};
 use super::exit::Exit;
 use super::failure::Result;
 use super::files::json_option;
-use super::output::{Output, word};
-use countersign_core::approval::ApprovalView;
+use super::output::{Output, word, write};
+
 use countersign_core::catalog::stop::Stop;
 use countersign_core::finding::Finding;
 use countersign_core::machine::RunView;
-use countersign_core::{ApprovalId, Error, RunId};
+use countersign_core::{Error, Json, RunId};
 use countersign_engine::api::stops::{Lifting, StopState};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -38,23 +38,6 @@ impl Operator {
         Ok(())
     }
 
-    pub async fn approvals(&self, id: Option<ApprovalId>, all: bool) -> Result<()> {
-        let path = format!("{GOVERNANCE}/approvals");
-        let Some(id) = id else {
-            return self.list(&path, if all { "" } else { "status=pending" }, Output::approvals).await;
-        };
-        self.out
-            .result(&self.client.get(&format!("{path}/{id}")).await?, |approval| self.out.approval(approval));
-        Ok(())
-    }
-
-    pub async fn vote(&self, vote: &Vote, decision: &str) -> Result<()> {
-        let path = format!("{GOVERNANCE}/approvals/{}", vote.id);
-        let ballot = json!({"decision": decision, "note": vote.note, "plan_hash": vote.hash});
-        self.client.post::<ApprovalView>(&format!("{path}/decisions"), &ballot).await?;
-        self.approvals(Some(vote.id), false).await
-    }
-
     pub async fn runs(&self, status: Option<&str>) -> Result<()> {
         self.list(
             &format!("{ORCHESTRATION}/runs"),
@@ -67,6 +50,19 @@ impl Operator {
     pub async fn show(&self, run: RunId) -> Result<()> {
         self.show_run(&self.client.get(&format!("{ORCHESTRATION}/runs/{run}")).await?);
         Ok(())
+    }
+
+    pub async fn output(&self, run: RunId) -> Result<Exit> {
+        let run: RunView = self.client.get(&format!("{ORCHESTRATION}/runs/{run}")).await?;
+        let Some(output) = run.output.as_ref().filter(|_| run.status.has_ended()) else {
+            return Err(
+                Error::conflict(format!("run {} is {}, and has no output", run.id, run.status)).into()
+            );
+        };
+        let items =
+            output.parse::<Vec<Json>>().ok().filter(|_| !self.out.json).unwrap_or(vec![output.clone()]);
+        write(std::io::stdout(), &items.iter().flat_map(|item| [item.text(), "\n"]).collect::<String>());
+        Ok(Exit::of_run(&run))
     }
 
     fn show_run(&self, run: &RunView) {

@@ -1,13 +1,15 @@
 //! Plans, runs, approvals and the ledger, for people.
 
 use super::output::{Output, word};
-use countersign_core::approval::ApprovalView;
+use countersign_core::approval::{ApprovalView, CallPreview, RAISE};
 use countersign_core::ledger::Row;
-use countersign_core::machine::{RunView, StepStatus, StepView};
-use countersign_core::plan::Preview;
+use countersign_core::machine::{RunView, Spend, StepStatus, StepView};
+use countersign_core::plan::{Preview, Reusable};
+use countersign_core::spend::{Measure, in_dollars};
 
 /// The most of an input that is shown. The hash covers all of it.
 const INPUT_CHARS: usize = 2_000;
+const OUTPUT_BYTES: usize = 16 << 10;
 
 fn or_blank(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
@@ -59,18 +61,54 @@ impl Output {
             None if input != "{}" => self.say(format!("Input      {input}")),
             None => {}
         }
+        for (action, tools) in plan
+            .targets
+            .values()
+            .flatten()
+            .filter_map(|target| Some((&target.action_name, target.mcp_tools()?)))
+        {
+            self.say(format!(
+                "Tools      {action}: {}",
+                tools.keys().cloned().collect::<Vec<_>>().join(", ")
+            ));
+        }
+        if let Some(retry) = &plan.retry {
+            self.say(format!(
+                "Redrives   {}; {}",
+                retry.of,
+                retry.changes.as_deref().unwrap_or("the plan is otherwise the same")
+            ));
+            for Reusable { count, first, .. } in retry.reusable.iter().filter(|reusable| reusable.count > 0) {
+                self.say(format!("Keeps      {count} result(s), wherever it comes to the same call:"));
+                first.iter().for_each(|result| self.say(format!("             {result}")));
+            }
+        }
+        plan.budget.iter().for_each(|budget| self.say(format!("Budget     {budget}")));
+        plan.worst_case.iter().for_each(|worst| self.say(format!("Cost       {}", worst.detail)));
         plan.warning.iter().for_each(|warning| self.say(format!("Warning    {warning}")));
         self.say(format!("Plan hash  {}", plan.plan_hash));
     }
 
-    pub fn step(self, step: &StepView, width: usize) {
-        let progress = step.progress.map(|(done, all)| format!("{done} of {all}"));
+    pub fn step(self, step: &StepView, run: &RunView) {
+        let width = run.steps.iter().map(|step| step.r#ref.len()).max().unwrap_or(0);
+        let progress = step.progress.map(|(done, all)| {
+            let counts = [(step.running, "running"), (step.failed, "failed")].map(|(count, word)| {
+                count.filter(|count| *count > 0).map(|count| format!(", {count} {word}"))
+            });
+            format!(
+                "{done} of {all}{}{}",
+                counts.map(or_blank).concat(),
+                or_blank(run.spend.as_ref().map(|spend| format!("; {}", spending(spend))))
+            )
+        });
         let until = match step.status {
             StepStatus::Waiting => step.not_before.map(|at| format!("until {at}")),
             StepStatus::Executing => {
                 step.deadline.map(|at| format!("in doubt if nothing is recorded by {at}"))
             }
-            StepStatus::WaitingApproval => step.deadline.map(|at| format!("expires at {at}")),
+            StepStatus::WaitingApproval | StepStatus::WaitingInput => {
+                step.deadline.map(|at| format!("expires at {at}"))
+            }
             _ => None,
         };
         let notes: Vec<String> =
@@ -98,9 +136,38 @@ impl Output {
             run.actor,
             run.started_at
         ));
-        run.steps.iter().for_each(|step| self.step(step, ref_width(run)));
+        run.steps.iter().for_each(|step| self.step(step, run));
+        run.spend.iter().for_each(|spend| self.spend(spend));
+        run.awaited_approvals
+            .iter()
+            .for_each(|id| self.say(format!("Waits for  countersign approvals {id}")));
         self.say(format!("Plan hash  {}", run.plan_hash));
-        run.output.iter().for_each(|output| self.say(format!("Output     {}", output.text())));
+        self.output("Output    ", run);
+    }
+
+    pub fn output(self, label: &str, run: &RunView) {
+        match run.output.as_ref().map(|output| output.text()) {
+            Some(long) if long.len() > OUTPUT_BYTES && run.status.has_ended() => {
+                self.say(format!(
+                    "{label} {long:.INPUT_CHARS$}… ({} bytes; `countersign output {}` prints all)",
+                    long.len(),
+                    run.id
+                ));
+            }
+            Some(text) => self.say(format!("{label} {text}")),
+            None => {}
+        }
+    }
+
+    pub fn spend(self, spend: &Spend) {
+        self.say(format!("Money      {}", spending(spend)));
+    }
+
+    /// The arguments stand apart from what the model said of them, and are never cut.
+    pub fn call(self, call: &CallPreview) {
+        self.say(format!("Call       {} ({})", call.action, call.target));
+        self.say(format!("Arguments  {}", call.arguments.text()));
+        call.explanation.iter().for_each(|text| self.say(format!("The model says, unchecked: {text}")));
     }
 
     pub fn runs(self, runs: &[RunView]) {
@@ -134,6 +201,23 @@ impl Output {
 
     pub fn approval(self, approval: &ApprovalView) {
         approval.plan.iter().for_each(|plan| self.plan(plan));
+        approval.call.iter().for_each(|call| self.call(call));
+        approval
+            .plan_hash
+            .iter()
+            .filter(|_| approval.call.is_some())
+            .for_each(|hash| self.say(format!("Call hash  {hash}")));
+        for used in approval.used.iter() {
+            self.say(format!(
+                "Used       {} run(s); {}",
+                used.runs,
+                spending(&Spend {
+                    spent: used.spent,
+                    reserved: Default::default(),
+                    limit: Default::default()
+                })
+            ));
+        }
         self.approvals(std::slice::from_ref(approval));
     }
 
@@ -165,13 +249,32 @@ impl Output {
     }
 }
 
-pub fn ref_width(run: &RunView) -> usize {
-    run.steps.iter().map(|step| step.r#ref.len()).max().unwrap_or(0)
+fn spending(Spend { spent, reserved, limit }: &Spend) -> String {
+    let each = |measure| {
+        let (spent, reserved, limit) = (spent.of(measure), reserved.of(measure), limit.of(measure));
+        let held = (reserved > 0).then(|| format!(", reserved {}", in_dollars(reserved)));
+        let left = limit.map(|limit| {
+            format!(", {} left of {}", in_dollars((limit - spent - reserved).max(0)), in_dollars(limit))
+        });
+        (measure == Measure::Cost || spent + reserved > 0 || limit.is_some())
+            .then(|| format!("{measure} {}{}{}", in_dollars(spent), or_blank(held), or_blank(left)))
+    };
+    Measure::BOTH.into_iter().filter_map(each).collect::<Vec<_>>().join("; ")
 }
 
 pub fn purpose(approval: &ApprovalView) -> String {
     let reason = approval.reason.as_ref().map(|reason| format!(": {reason}"));
     match (&approval.step_ref, approval.run_ref, approval.plan_hash) {
+        (Some(step), Some(run), _) if let Some(call) = &approval.call => {
+            let (text, is_long) = (call.arguments.text(), call.arguments.text().chars().count() > 200);
+            format!(
+                "{} {text:.200}{} at step {step} of run {run}",
+                call.action,
+                if is_long { "…" } else { "" }
+            )
+        }
+        _ if approval.standing.is_some() => format!("standing{}", or_blank(reason)),
+        (_, Some(run), _) if approval.action == RAISE => format!("raise for run {run}{}", or_blank(reason)),
         (Some(step), Some(run), _) => format!("gate {step} of run {run}{}", or_blank(reason)),
         (_, _, Some(hash)) => format!("plan {hash:.12}{}", or_blank(reason)),
         _ => format!("{} {}{}", approval.action, approval.subject_ref, or_blank(reason)),

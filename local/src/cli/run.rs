@@ -1,19 +1,19 @@
 //! `run`, `redrive` and `watch`: the commands that see a run through, and work on it if the store is local.
 
-use super::args::{Attendance, Global, RunArgs};
+use super::args::{Attendance, Global, Redrive, RunArgs};
 use super::attend::Attendant;
 use super::author;
 use super::client::{Client, GOVERNANCE, ORCHESTRATION};
 use super::exit::Exit;
 use super::failure::Result;
-use super::files::{FileKind, SourceFile, json_option};
+use super::files::{FileKind, SourceFile, input_option, json_option};
 use super::output::Output;
 use super::signals;
 use countersign_core::approval::{ApprovalStatus, ApprovalView};
 use countersign_core::estate::Others;
 use countersign_core::ledger::GateStatus;
 use countersign_core::machine::RunView;
-use countersign_core::plan::Preview;
+use countersign_core::plan::{Preview, Subject, SubjectKind};
 use countersign_core::workflow::Workflow;
 use countersign_core::{ApprovalId, Code, Error, Hash, RunId};
 use countersign_engine::api::access::Identity;
@@ -23,11 +23,8 @@ use countersign_engine::api::workflows::plan_document;
 use serde_json::{Value, json};
 
 pub async fn run(args: &RunArgs, global: &Global, out: Output) -> Result<Exit> {
-    let definition = &args.definition;
-    let (file, input) = (
-        SourceFile::read_definition(&definition.file)?,
-        json_option("--input", definition.input.as_deref())?,
-    );
+    let (definition, budget) = (&args.definition, args.definition.budget.ceiling());
+    let (file, input) = (SourceFile::read_definition(&definition.file)?, input_option(&definition.input)?);
     let estate = definition.estate.as_deref().map(SourceFile::read).transpose()?;
     estate.iter().try_for_each(|estate| estate.estate().map(drop))?;
     // Other workflows may be running on this store, so the estate's file adds and changes, and removes nothing.
@@ -44,13 +41,13 @@ pub async fn run(args: &RunArgs, global: &Global, out: Output) -> Result<Exit> {
         )
         .await?;
         plan.check_input()?;
-        plan.check_previewed(args.hash)?;
+        plan.with_budget(budget)?.check_previewed(args.hash)?;
     }
     let client = Client::connect(global, true).await?;
     if let Some(estate) = &estate {
         author::store_estate(&client, estate, Others::Keep, out).await?;
     }
-    let plan = author::dry_run(&client, &file, input.as_ref()).await?;
+    let plan = author::dry_run(&client, &file, input.as_ref(), budget).await?;
     out.plan(&plan);
     out.say("");
     let workflow =
@@ -60,7 +57,7 @@ pub async fn run(args: &RunArgs, global: &Global, out: Output) -> Result<Exit> {
         if is_alone && !args.new { unfinished_run(&client, &plan, workflow.as_ref()).await? } else { None };
 
     let mut attendant = Attendant::new(&client, out, args.attendance);
-    let request = json!({"input": input, "plan_hash": args.hash.unwrap_or(plan.plan_hash)});
+    let request = json!({"input": input, "budget": budget, "plan_hash": args.hash.unwrap_or(plan.plan_hash)});
     working(&client, out, async {
         match (unfinished, workflow) {
             (Some(run), _) => {
@@ -88,10 +85,40 @@ pub async fn run(args: &RunArgs, global: &Global, out: Output) -> Result<Exit> {
     .await
 }
 
-pub async fn redrive(client: &Client, run: RunId, attendance: Attendance, out: Output) -> Result<Exit> {
-    let (mut attendant, path) =
-        (Attendant::new(client, out, attendance), format!("{ORCHESTRATION}/runs/{run}/retry"));
-    working(client, out, two_phases(&mut attendant, &path, json!({}), true)).await
+pub async fn redrive(client: &Client, args: &Redrive, out: Output) -> Result<Exit> {
+    let path = format!("{ORCHESTRATION}/runs/{}", args.run);
+    let mut request = json!({"latest": args.latest || args.file.is_some(), "budget": args.budget.ceiling()});
+    if let Some(file) = args.file.as_deref().map(SourceFile::read_definition).transpose()? {
+        file.check(None)?;
+        let Subject { kind, name, .. } = client.get::<RunView>(&path).await?.subject;
+        match (file.kind(), kind) {
+            (FileKind::Task, SubjectKind::Task) => {
+                request["task_id"] = author::store_task(client, &file).await?["id"].take()
+            }
+            (FileKind::Graph, SubjectKind::Workflow) if file.document.value["name"] == name => {
+                drop(author::store_graph(client, &file).await?)
+            }
+            _ => {
+                return Err(Error::invalid(format!(
+                    "{} is not a revision of {} {name}",
+                    file.name(),
+                    kind.name()
+                ))
+                .into());
+            }
+        }
+    }
+    working(
+        client,
+        out,
+        two_phases(
+            &mut Attendant::new(client, out, args.attendance),
+            &format!("{path}/retry"),
+            request,
+            true,
+        ),
+    )
+    .await
 }
 
 pub async fn resume(
@@ -159,6 +186,13 @@ async fn unfinished_run(
         let is_same_graph =
             |workflow: &Workflow| run.subject.id == workflow.id && workflow.updated_at < Some(run.started_at);
         let approved: Preview = client.get(&format!("{runs}/{}/plan", run.id)).await?;
+        // A standing approval may have given it a budget.
+        if (approved.definition_hash, &approved.input, plan.budget)
+            == (plan.definition_hash, &plan.input, None)
+            && approved.retry.is_none()
+        {
+            return Ok(Some(run.id));
+        }
         if approved.input != plan.input || !workflow.map_or(approved.voided_by.is_some(), is_same_graph) {
             continue;
         }
@@ -207,7 +241,11 @@ async fn two_phases(
     request["reuse_approval"] = true.into();
     let (client, out) = (attendant.client, attendant.out);
     loop {
-        let phase: Phase = client.post(path, &request).await?;
+        let phase: Phase = client.post(&format!("{path}?wait=0"), &request).await?;
+        if let Some(run) = &phase.run {
+            out.say(format!("Run {}, {}", run.id, phase.detail));
+            return attendant.follow(run.id).await;
+        }
         let id = phase.approval_ref.ok_or_else(|| Error::corrupt("the request opened no approval"))?;
         if phase.gate_status == GateStatus::NoGate {
             out.say(format!("Warning: {}", phase.detail));

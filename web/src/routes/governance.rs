@@ -3,7 +3,7 @@
 use crate::api::{Api, Status};
 use crate::request::{Call, Nothing};
 use countersign_core::access::Tier::{Admin, Read, Write};
-use countersign_core::approval::{ApprovalRequest, Ballot};
+use countersign_core::approval::{ApprovalRequest, Ballot, StandingRequest};
 use countersign_core::catalog::policy::Policy;
 use countersign_core::catalog::stop::{Stop, StopRequest};
 use countersign_engine::api::approvals::ApprovalFilter;
@@ -27,6 +27,13 @@ fn approvals(api: &mut Api) {
         "Ask for an approval that starts nothing",
         |c: Call<ApprovalRequest>| async move { c.context.request_approval_by_hand(&c.body).await },
     );
+    api.route(
+        "POST /standing-approvals",
+        Write,
+        201,
+        "Ask for a standing approval, or give one",
+        |c: Call<StandingRequest>| async move { c.context.stand(&c.body).await },
+    );
     api.route("GET /approvals/{id}", Read, 200, "Get an approval and its plan", |c: Call| async move {
         c.context.approval(c.id().parse()?).await
     });
@@ -47,7 +54,7 @@ fn approvals(api: &mut Api) {
         "POST /approvals/{id}/revoke",
         Write,
         200,
-        "Take back an unspent approval",
+        "Take back a standing or unspent approval",
         |c: Call| async move { c.context.revoke_approval(c.id().parse()?).await },
     );
 }

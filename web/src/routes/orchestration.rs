@@ -105,6 +105,15 @@ fn runs(api: &mut Api) {
     api.route("GET /runs/{run}/entries", Read, 200, "Read a run's entries", |c: Call| async move {
         c.context.run_entries(c.run()?, &c.paging).await
     });
+    api.route(
+        "POST /runs/{run}/budget",
+        Write,
+        202,
+        "Ask for a larger budget",
+        |c: Call<countersign_core::spend::Ceiling>| async move {
+            c.context.request_budget(c.run()?, c.body).await
+        },
+    );
     for run in ["/runs/{run}", "/workflows/{id}/runs/{run}"] {
         api.route(&format!("GET {run}"), Read, 200, "Get a run", |c: Call<Nothing, Wait>| async move {
             c.context.run(c.run()?, c.param("id"), &c.query).await

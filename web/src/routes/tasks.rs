@@ -3,14 +3,15 @@
 use crate::api::Api;
 use crate::request::{Call, Nothing, Unread};
 use crate::streams;
+use countersign_core::Error;
 use countersign_core::access::Tier::{Owner, Read, Write};
 use countersign_core::task::TaskDraft;
-use countersign_core::{Error, Json};
 use countersign_engine::api::agents::Fields;
 use countersign_engine::api::estate::NamedSecret;
+use countersign_engine::api::executions::ExecutionRequest;
 use countersign_engine::api::listing::Window;
 use countersign_engine::api::runs::Wait;
-use countersign_engine::api::tasks::ExecutionRequest;
+use countersign_engine::api::workflows::DryRun;
 use serde_json::{Value, json};
 
 type List = Call<Nothing, Window>;
@@ -47,9 +48,7 @@ fn agents(api: &mut Api) {
     api.route("GET /agents", Read, 200, "List agents", |c: List| async move {
         c.context.agents(&c.bracketed("metadata_filter"), &c.query).await
     });
-    api.route("GET /agents/models", Read, 200, "List the estate's models", |_: Call| async {
-        Ok(json!({"models": []}))
-    });
+    api.route("GET /agents/models", Read, 200, "List the estate's models", |c: Call| async move { Ok(json!({"models": c.context.estate().models.keys().map(|id| json!({"id": id})).collect::<Vec<_>>()})) });
     api.route("GET /agents/{id}", Read, 200, "Get an agent", |c: Call| async move {
         Ok(c.context.agent(c.id()).await?.view())
     });
@@ -93,6 +92,9 @@ fn tasks(api: &mut Api) {
             c.context.put_task(None, Some(c.id()), &c.document).await?.view()
         },
     );
+    api.route("POST /tasks/{id}/dry-run", Read, 200, "Show a task's plan", |c: Call<DryRun>| async move {
+        c.context.dry_run_task(c.id(), &c.body).await
+    });
     api.route("GET /tasks/{id}", Read, 200, "Get a task", |c: Call| async move {
         c.context.task(c.id()).await?.view()
     });
@@ -121,7 +123,7 @@ fn executions(api: &mut Api) {
             match c.body.status.as_deref() {
                 None | Some("running") => c
                     .context
-                    .resume(c.run()?, Json::of(&c.body.input), c.header("idempotency-key"))
+                    .resume(c.run()?, c.body.input.as_ref(), c.header("idempotency-key"))
                     .await
                     .map(drop),
                 Some("cancelled") => {

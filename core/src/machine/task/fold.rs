@@ -1,8 +1,8 @@
 //! Folds a task's entries into its frames. `None` means that the entry is not legal where it stands.
 
-use super::{Doing, Frame, FrameId, Looping, Move, TaskState, Transition};
+use super::{Doing, Frame, FrameId, Looping, Move, Talk, TaskState, Transition};
 use crate::machine::Fact;
-use crate::task::Program;
+use crate::task::{Loop, Program, StepKind};
 use crate::{Hash, Json, Timestamp};
 use std::sync::Arc;
 
@@ -27,6 +27,11 @@ impl TaskState {
             }
             Fact::Loop { frame } => {
                 let items = payload?.parse::<Vec<Json>>().ok()?;
+                let at = self.frames.get(frame)?;
+                let StepKind::Loop(Loop { carries_on, .. }) = program.blocks[at.block].get(at.step)?.kind
+                else {
+                    return None;
+                };
                 let looping = Looping {
                     list: payload?.clone(),
                     count: items.len(),
@@ -38,6 +43,9 @@ impl TaskState {
                     results: Default::default(),
                     bytes: 0,
                     reduced: None,
+                    carries_on,
+                    failed: 0,
+                    failure: None,
                 };
                 self.frames.get_mut(frame)?.doing = Doing::Looping(looping.into());
             }
@@ -60,7 +68,16 @@ impl TaskState {
                 self.early.push_back((*key, payload?.clone()));
             }
             Fact::Metadata => self.metadata = payload.cloned(),
-            Fact::Logged => {}
+            Fact::Said { frame, model, is_capped } => {
+                self.forget_calls(*frame)?;
+                let talk = &mut self.frames.get_mut(frame)?.talk;
+                let (turn, request) = (talk.as_ref().map_or(1, |talk| talk.turn + 1), payload?.clone());
+                *talk = Some(
+                    Talk { model: model.clone(), turn, request, is_capped: *is_capped, answers: Vec::new() }
+                        .into(),
+                );
+            }
+            Fact::Logged | Fact::Drawn { .. } => {}
             _ => return None,
         }
         Some(())
@@ -71,8 +88,9 @@ impl TaskState {
         kind.may_follow(self.frames.get(&id).map(|frame| frame.last)).then_some(())?;
         match kind {
             Transition::Init | Transition::InitBranch => return self.open(transition, value?, program),
-            Transition::FinishBranch => return self.close(id, value?, transition.returns),
+            Transition::FinishBranch => return self.close(transition, value?),
             Transition::Error | Transition::Cancelled => return Some(()),
+            Transition::Step | Transition::Finish => self.forget_calls(id)?,
             _ => {}
         }
         let (frame, value) = (self.frames.get_mut(&id)?, value?.clone());
@@ -82,17 +100,32 @@ impl TaskState {
                 frame.doing = Doing::Waiting { until: transition.until?, since: transition.n, info: value }
             }
             Transition::Resume => {
-                frame.doing = Doing::Done { output: value, returns: false };
+                frame.doing = match &mut frame.talk {
+                    Some(talk) => {
+                        talk.answers.push(value);
+                        Doing::Ready
+                    }
+                    None => Doing::Done { output: value, returns: false },
+                };
                 if let Some(key) = transition.key {
                     self.take_input(key);
                 }
             }
             _ if transition.callee.is_some() => {}
             _ => {
-                self.calls.remove(&frame.place());
+                frame.talk = None;
                 frame.history.as_mut()?.push_back_mut((frame.value.clone(), value.clone()));
                 (frame.step, frame.value, frame.doing) = (frame.step + 1, value, Doing::Ready);
             }
+        }
+        Some(())
+    }
+
+    fn forget_calls(&mut self, frame: FrameId) -> Option<()> {
+        if !self.calls.is_empty() {
+            let calls: Vec<String> =
+                self.calls_of(self.frames.get(&frame)?).map(|(id, _)| id.clone()).collect();
+            calls.iter().for_each(|id| drop(self.calls.remove(id)));
         }
         Some(())
     }
@@ -117,11 +150,15 @@ impl TaskState {
             last: transition.r#type,
             value: value.clone(),
             doing: Doing::Ready,
+            talk: None,
+            may_fail: false,
             history: is_named.then(Default::default),
             state: None,
         };
         if let Some((parent_id, block, position)) = transition.opens {
             let parent = self.frames.get_mut(&parent_id)?;
+            frame.may_fail =
+                parent.may_fail || matches!(&parent.doing, Doing::Looping(looping) if looping.carries_on);
             match &mut parent.doing {
                 Doing::Looping(looping) => {
                     (looping.started, looping.running) = (looping.started + 1, looping.running + 1)
@@ -141,20 +178,26 @@ impl TaskState {
         Some(())
     }
 
-    fn close(&mut self, id: FrameId, output: &Json, returns: bool) -> Option<()> {
-        let frame = self.frames.get(&id)?;
-        let (parent_id, position) = frame.parent?;
-        self.calls.remove(&frame.place());
+    fn close(&mut self, transition: &Move, output: &Json) -> Option<()> {
+        let Move { frame: id, returns, failed, .. } = *transition;
+        let (parent_id, position) = self.frames.get(&id)?.parent?;
+        self.forget_calls(id)?;
         self.frames.remove_mut(&id);
         self.leaves.remove_mut(&id);
         match &mut self.frames.get_mut(&parent_id)?.doing {
             Doing::Looping(looping) => {
                 looping.results.insert_mut(position, output.clone());
+                if failed && looping.carries_on {
+                    (looping.failed, self.failed_items) = (looping.failed + 1, self.failed_items + 1);
+                } else if failed {
+                    looping.failure.get_or_insert(output.clone());
+                }
                 (looping.running, looping.bytes) = (looping.running - 1, looping.bytes + output.text().len());
                 if looping.running > 0 {
                     return Some(());
                 }
             }
+            doing if failed => *doing = Doing::Failed(output.clone()),
             doing => *doing = Doing::Done { output: output.clone(), returns },
         }
         self.leaves.insert_mut(parent_id);

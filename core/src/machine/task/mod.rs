@@ -1,9 +1,13 @@
 //! Tasks on the machine. Each activation of a workflow or branch is a frame, and the frames are kept in a
 //! flat persistent map, so that neither depth nor length makes a step or a clone dearer.
 
+mod evaluate;
 mod fold;
+mod loops;
 mod names;
+mod prompt;
 mod run;
+mod tools;
 mod view;
 
 pub use view::{Cursor, Execution, TransitionRow};
@@ -68,7 +72,10 @@ pub struct Move {
     /// On a `finish_branch` that a `return` is passing through.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub returns: bool,
-    /// On `wait`: its deadline.
+    /// On a `finish_branch` within a loop that carries on: the branch failed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
+    /// On `wait`, and on the `resume` of one that timed out: its deadline.
     pub until: Option<Timestamp>,
     /// On `resume`: the digest of the input's idempotency key.
     pub key: Option<Hash>,
@@ -91,6 +98,9 @@ pub(super) struct TaskState {
     pub early: std::collections::VecDeque<(Hash, Json)>,
     pub input_keys: rpds::RedBlackTreeSetSync<Hash>,
     pub metadata: Option<Json>,
+    pub failed_items: u64,
+    /// In a redrive onto a revision: the earlier calls whose results it has taken.
+    pub kept: rpds::RedBlackTreeSetSync<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -109,6 +119,9 @@ pub(super) struct Frame {
     /// `_`.
     pub value: Json,
     pub doing: Doing,
+    pub talk: Option<Box<Talk>>,
+    /// Whether it is within a loop that carries on past a failure.
+    pub may_fail: bool,
     /// For a named workflow: each finished step's input and output, and what has been `set`.
     pub history: Option<rpds::VectorSync<(Json, Json)>>,
     pub state: Option<Arc<Vec<(String, Json)>>>,
@@ -126,6 +139,8 @@ pub(super) enum Doing {
         since: u64,
         info: Json,
     },
+    /// One of its branches failed, for this reason.
+    Failed(Json),
     /// The step has its output, and is still to be closed.
     Done {
         output: Json,
@@ -150,6 +165,29 @@ pub(super) struct Looping {
     pub results: rpds::RedBlackTreeMapSync<usize, Json>,
     pub bytes: usize,
     pub reduced: Option<Json>,
+    pub carries_on: bool,
+    pub failed: usize,
+    /// If it does not carry on: why its first item failed.
+    pub failure: Option<Json>,
+}
+
+/// A prompt step's conversation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Talk {
+    pub model: crate::plan::TargetRef,
+    /// From 1.
+    pub turn: u64,
+    pub request: Json,
+    pub is_capped: bool,
+    /// What the client has answered to this turn's function calls.
+    pub answers: Vec<Json>,
+}
+
+impl Talk {
+    /// The id of this turn's call. Those of its tool calls add their positions.
+    pub fn call(&self, frame: &Frame) -> String {
+        format!("{}:{}", frame.place(), self.turn)
+    }
 }
 
 impl Looping {
@@ -161,6 +199,10 @@ impl Looping {
 impl Frame {
     fn each_value(&mut self, visit: &mut dyn FnMut(&mut Json)) {
         visit(&mut self.value);
+        self.talk
+            .iter_mut()
+            .flat_map(|talk| talk.answers.iter_mut().chain([&mut talk.request]))
+            .for_each(&mut *visit);
         if let Some(history) = &mut self.history {
             for position in 0..history.len() {
                 let (input, output) = &mut history[position];
@@ -170,12 +212,19 @@ impl Frame {
         self.state.iter_mut().flat_map(Arc::make_mut).for_each(|(_, value)| visit(value));
         match &mut self.doing {
             Doing::Ready | Doing::Branching | Doing::Sleeping(_) => {}
-            Doing::Waiting { info: value, .. } | Doing::Done { output: value, .. } => visit(value),
+            Doing::Waiting { info: value, .. } | Doing::Done { output: value, .. } | Doing::Failed(value) => {
+                visit(value)
+            }
             Doing::Looping(looping) => {
                 for position in looping.results.keys().copied().collect::<Vec<_>>() {
                     looping.results.get_mut(&position).into_iter().for_each(&mut *visit);
                 }
-                looping.reduced.iter_mut().chain([&mut looping.list]).for_each(visit);
+                looping
+                    .reduced
+                    .iter_mut()
+                    .chain(&mut looping.failure)
+                    .chain([&mut looping.list])
+                    .for_each(visit);
             }
         }
     }
@@ -201,6 +250,13 @@ impl TaskState {
         self.each_frame(|frame| frame.each_value(visit));
     }
 
+    /// The calls of a frame's present step.
+    pub fn calls_of(&self, frame: &Frame) -> impl Iterator<Item = (&String, &StepState)> {
+        let first = frame.talk.as_ref().map_or_else(|| frame.place(), |talk| talk.call(frame));
+        let end = format!("{first}{}", if frame.talk.is_some() { "/" } else { " " });
+        self.calls.range(first..end)
+    }
+
     pub fn leaf_frames(&self) -> impl Iterator<Item = (FrameId, &Frame)> {
         self.leaves.iter().map(|id| (*id, &self.frames[id]))
     }
@@ -217,8 +273,8 @@ impl TaskState {
     pub fn is_ready(&self) -> bool {
         self.transitions == 0
             || self.leaf_frames().any(|(_, frame)| match frame.doing {
-                Doing::Ready => self.calls.get(&frame.place()).is_none_or(|call| call.status.has_ended()),
-                Doing::Looping(_) | Doing::Done { .. } => true,
+                Doing::Ready => self.calls_of(frame).all(|(_, call)| call.status.has_ended()),
+                Doing::Looping(_) | Doing::Done { .. } | Doing::Failed(_) => true,
                 Doing::Branching | Doing::Sleeping(_) | Doing::Waiting { .. } => false,
             })
     }

@@ -33,7 +33,8 @@ pub(super) fn look_up(
         }
         "execution" => {
             let own = [
-                ("id", json!(run.id())),
+                // A redrive goes on with the first run's work, so it must come to the same values.
+                ("id", json!(run.root())),
                 ("task_id", json!(run.plan.subject.id)),
                 ("created_at", json!(run.created_at)),
                 ("metadata", record(&task.metadata)),
@@ -54,8 +55,7 @@ pub(super) fn look_up(
         "cursor" => of(json!({"workflow": frame.name, "step": frame.step})),
         "is_main" => of(json!(frame.parent.is_none())),
         "developer_id" | "user" | "session" => of(Value::Null),
-        // Only the estate's actions are given secrets.
-        "secrets" => of(json!({})),
+
         _ => None,
     }
 }

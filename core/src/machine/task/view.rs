@@ -23,7 +23,8 @@ pub struct Execution {
     pub output: Json,
     pub error: Option<String>,
     pub transition_count: u64,
-    /// The caller's own, with `plan_hash`, and `approval_ref` and `paused_reason` where they apply.
+    /// The caller's own, with `plan_hash`, and where they apply `approval_ref`, `paused_reason`, `awaited_approvals`,
+    /// `waiting`, `spend` and `failed_items`.
     pub metadata: Value,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
@@ -67,7 +68,9 @@ impl TransitionRow {
     pub fn of_commit(run: &Run, stamp: Stamp, entries: &[Entry<Fact>]) -> Vec<Self> {
         let (mut rows, mut logged, program, run) = (Vec::new(), None, run.plan.program(), run.id());
         for Entry { fact, payload } in entries {
-            let Fact::Transition(Move { r#type, n, workflow, step, scope, label, callee, block, .. }) = fact
+            let Fact::Transition(Move {
+                r#type, n, workflow, step, scope, label, callee, block, failed, ..
+            }) = fact
             else {
                 logged = payload.as_ref().filter(|_| *fact == Fact::Logged);
                 continue;
@@ -89,6 +92,9 @@ impl TransitionRow {
                 .and_then(|program| program.blocks.get(*block)?.get(*step))
                 .map(crate::task::Step::class);
             let mut metadata = json!({"step_type": class});
+            if *failed {
+                metadata["failed"] = true.into();
+            }
             logged.take().into_iter().for_each(|value| metadata["log"] = json!(value));
             rows.push(Self {
                 id: numbered(run, *n),
@@ -126,6 +132,21 @@ impl Run {
             ("plan_hash", json!(self.origin.plan_hash)),
             ("approval_ref", json!(self.origin.approval_ref)),
             ("paused_reason", json!(self.paused_reason(catalog))),
+            (
+                "awaited_approvals",
+                json!(Some(self.awaited_approvals()).filter(|awaited| !awaited.is_empty())),
+            ),
+            (
+                "waiting",
+                json!(
+                    task.calls
+                        .values()
+                        .find(|call| call.status == StepStatus::Waiting)
+                        .map(|call| &call.detail)
+                ),
+            ),
+            ("spend", json!(self.spend())),
+            ("failed_items", json!(self.failed_items())),
         ];
         ours.into_iter().filter(|(_, value)| !value.is_null()).for_each(|(key, value)| metadata[key] = value);
         let asked = task.oldest_wait().filter(|_| !self.status.has_ended()).map(|(_, info, _)| info.clone());
@@ -150,12 +171,17 @@ impl Run {
         let sleeping = task.leaf_frames().filter_map(|(_, frame)| {
             if let Doing::Sleeping(until) = frame.doing { Some(until) } else { None }
         });
-        let call = task
-            .calls
-            .values()
-            .min_by_key(|call| (call.status != StepStatus::Unknown, !call.status.has_failed()));
+        // A failed call that a model is told of, or that a loop carries on from, is not the step's end.
+        let telling =
+            [StepStatus::Unknown, StepStatus::WaitingApproval, StepStatus::Waiting, StepStatus::Executing];
+        let rank = |call: &StepState| match call.status {
+            StepStatus::Failed | StepStatus::Blocked if self.status == RunStatus::Failed => Some(1),
+            StepStatus::Skipped if self.status == RunStatus::Cancelled => Some(9),
+            status => telling.iter().position(|told| *told == status).map(|position| position * 2),
+        };
+        let call = task.calls.values().filter(|call| rank(call).is_some()).min_by_key(|call| rank(call));
         let current = match (self.status, call, sleeping.min(), task.oldest_wait()) {
-            (_, Some(call), ..) if !call.status.has_succeeded() => call.clone(),
+            (_, Some(call), ..) => call.clone(),
             (RunStatus::Failed, ..) if self.gate_status.is_none() => blank(StepStatus::Failed, None),
             (RunStatus::Failed | RunStatus::Cancelled | RunStatus::Completed, ..) => {
                 blank(StepStatus::Skipped, None)
@@ -181,6 +207,8 @@ impl Run {
                 std::cmp::Ordering::Equal => match root.map(|root| &root.doing) {
                     Some(Doing::Looping(it)) => StepView {
                         progress: Some((it.started - it.running + answered, it.count)),
+                        running: Some(it.running - answered).filter(|_| !self.status.has_ended()),
+                        failed: it.carries_on.then_some(it.failed),
                         ..view(&current)
                     },
                     _ => view(&current),

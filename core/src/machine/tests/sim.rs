@@ -7,6 +7,7 @@ use crate::catalog::stop::{Scope, Stop, StopRequest};
 use crate::ledger::{Entry, Fold, Stamp};
 use crate::machine::*;
 use crate::plan::{Body, Files, Plan, Subject, SubjectKind};
+use crate::spend::{Meter, MeterKey, Period};
 use crate::{Actor, ApprovalId, CommitId, Json, Millis, RunId, Tenant, Timestamp};
 use crate::{estate::Estate, source::Document};
 use serde_json::json;
@@ -74,7 +75,17 @@ impl Sim {
 
     pub fn charged(&self) -> i64 {
         let effects = self.records.iter().flat_map(|record| &record.decision.effects);
-        effects.map(|effect| if let Effect::Charge { micro_usd, .. } = effect { *micro_usd } else { 0 }).sum()
+        let mut meter = Meter::default();
+        for effect in effects {
+            if let Effect::Meter(key, movement) = effect
+                && *key == MeterKey::global()
+            {
+                meter.apply(movement);
+            }
+        }
+        let (spent, run) = (meter.spent(Period::Total, self.now), &self.last().run);
+        assert_eq!((spent, meter.reserved), (run.spent, run.reserved()));
+        spent.cost_micro_usd
     }
 
     fn stamp(&self) -> Stamp {
@@ -96,7 +107,7 @@ impl Sim {
         for effect in decision.effects.clone() {
             match effect {
                 Effect::Send(dispatch) => self.unanswered.push((dispatch.call, dispatch.attempt)),
-                Effect::OpenApproval(id, terms) => self.open(id, *terms),
+                Effect::OpenApproval(id, terms, _) => self.open(id, *terms),
                 _ => {}
             }
         }
@@ -155,6 +166,7 @@ impl Sim {
             meters: &BTreeMap::new(),
             ended_relatives: &Default::default(),
             platform: Default::default(),
+            legacy: None,
             calls_end_by: Timestamp::NEVER,
         };
         self.commit(self.last().run.advance(self.stamp(), &reports, &world));
