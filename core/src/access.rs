@@ -29,7 +29,15 @@ pub struct Caller {
     pub approver: bool,
 }
 
+/// The name of an outside agent on a local store. No token can take it.
+const AGENT: &str = "mcp";
+
 impl Caller {
+    /// An outside agent on a local store. It may ask for runs, and being a service, decides nothing.
+    pub fn agent() -> Self {
+        Self { actor: Actor::service(AGENT), tier: Tier::Admin, approver: false }
+    }
+
     /// Whoever can open a local store holds its key, and so is its owner.
     pub fn terminal() -> Self {
         Self { actor: Actor::person(Actor::TERMINAL), tier: Tier::Owner, approver: true }
@@ -77,6 +85,11 @@ impl TokenRequest {
         if self.name.eq_ignore_ascii_case(Actor::TERMINAL) {
             return Err(Error::invalid(
                 "the name `terminal` stands for whoever opens a local store; choose another",
+            ));
+        }
+        if self.name.eq_ignore_ascii_case(AGENT) {
+            return Err(Error::invalid(
+                "the name `mcp` stands for an agent that uses a local store; choose another",
             ));
         }
         if self.service && self.approver {

@@ -1,8 +1,10 @@
 //! Runs a registered command: fixed arguments, the call's JSON on standard input, a bare environment.
 
 use super::{Call, files, oversized, succeeded};
+use crate::secrets::Secrets;
 use countersign_core::estate::Command;
 use countersign_core::machine::Outcome;
+use countersign_core::plan::Target;
 use countersign_core::{Json, limits};
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::{process::Stdio, time::Duration};
@@ -17,18 +19,17 @@ const COMPLAINT_CHARS: usize = 500;
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
 pub(super) async fn run(call: &Call, command: &Command, arguments: &Json) -> Outcome {
-    // The commit took time since the guards looked, so look once more at the last moment.
-    let now = files::digests(call.dispatch.target.pinned().map(|(path, _)| path).collect()).await;
-    if let Some((path, _)) =
-        call.dispatch.target.pinned().find(|(path, pinned)| now.get(path) != pinned.as_ref())
-    {
-        return Outcome::NotSent { why: format!("{} changed after approval", path.display()) };
-    }
-    let mut child = match spawn(call, command) {
+    let (dispatch, run) = (&call.dispatch, call.run.to_string());
+    let about_call = [
+        ("COUNTERSIGN_RUN", run.as_str()),
+        ("COUNTERSIGN_STEP", &dispatch.call),
+        ("COUNTERSIGN_IDEMPOTENCY_KEY", &dispatch.key),
+    ];
+    let mut child = match start(command, &dispatch.target, &call.secrets, &about_call, Stdio::piped()).await {
         Ok(child) => child,
-        Err(why) => return Outcome::NotSent { why: format!("{} could not start: {why}", command.argv[0]) },
+        Err(why) => return Outcome::NotSent { why },
     };
-    let group = child.id().and_then(|id| Pid::from_raw(id as i32));
+    let group = group_of(&child);
     let (mut output, mut complaint) = (Capture::up_to(limits::VALUE_BYTES), Capture::up_to(COMPLAINT_BYTES));
     let exit = converse(&mut child, arguments.text(), &mut output, &mut complaint);
     let Ok(exit) = tokio::time::timeout(call.dispatch.action.timeout_ms.duration(), exit).await else {
@@ -54,8 +55,21 @@ pub(super) async fn run(call: &Call, command: &Command, arguments: &Json) -> Out
     }
 }
 
-fn spawn(call: &Call, command: &Command) -> Result<Child, String> {
-    let (program, arguments) = command.argv.split_first().ok_or("it is empty")?;
+/// Starts the command with pipes for its input and output, unless a file that `target` pins has changed.
+pub(super) async fn start(
+    command: &Command,
+    target: &Target,
+    secrets: &Secrets,
+    variables: &[(&str, &str)],
+    stderr: Stdio,
+) -> Result<Child, String> {
+    // The commit took time since the guards looked, so look once more at the last moment.
+    let now = files::digests(target.pinned().map(|(path, _)| path).collect()).await;
+    if let Some((path, _)) = target.pinned().find(|(path, pinned)| now.get(path) != pinned.as_ref()) {
+        return Err(format!("{} changed after approval", path.display()));
+    }
+    let (program, arguments) = command.argv.split_first().ok_or("the command is empty")?;
+    let unstarted = |why: String| format!("{program} could not start: {why}");
     let mut process = tokio::process::Command::new(if program.contains('/') {
         command.path_of(program)
     } else {
@@ -64,15 +78,16 @@ fn spawn(call: &Call, command: &Command) -> Result<Child, String> {
     process.args(arguments).current_dir(&command.dir).env_clear();
     process.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     for (name, setting) in &command.env {
-        process.env(name, call.secrets.fill(setting)?);
+        process.env(name, secrets.fill(setting).map_err(unstarted)?);
     }
-    process.env("COUNTERSIGN_RUN", call.run.to_string());
-    process
-        .env("COUNTERSIGN_STEP", &call.dispatch.call)
-        .env("COUNTERSIGN_IDEMPOTENCY_KEY", &call.dispatch.key);
+    process.envs(variables.iter().copied());
     // In its own group, a timeout reaches its children, and a Ctrl-C at our terminal does not.
-    process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-    process.spawn().map_err(|cause| cause.to_string())
+    process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr).process_group(0);
+    process.spawn().map_err(|cause| unstarted(cause.to_string()))
+}
+
+pub(super) fn group_of(child: &Child) -> Option<Pid> {
+    child.id().and_then(|id| Pid::from_raw(id as i32))
 }
 
 async fn converse(

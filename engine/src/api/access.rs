@@ -51,6 +51,11 @@ impl Engine {
         self.refresh_catalog(&tenant).await?;
         Ok(Context { engine: self.clone(), tenant, caller: Caller::terminal() })
     }
+
+    /// For an outside agent to which the holder of the store has given `countersign mcp`.
+    pub async fn sign_in_as_agent(&self, tenant: &Tenant) -> Result<Context> {
+        Ok(Context { caller: Caller::agent(), ..self.sign_in_at_terminal(tenant).await? })
+    }
 }
 
 impl Context {

@@ -22,7 +22,9 @@ impl Context {
                 self.plan_workflow(&self.get(workflow).await?).await?
             }
             _ => {
-                return Err(Error::invalid("give exactly one of `approval_ref`, `task_id` and `workflow_id`"));
+                return Err(Error::invalid(
+                    "give exactly one of `approval_ref`, `task_id` and `workflow_id`",
+                ));
             }
         };
         if let Some(seen) = request.plan_hash.filter(|seen| *seen != plan.definition_hash) {
