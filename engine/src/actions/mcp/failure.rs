@@ -3,7 +3,7 @@
 use crate::secrets::Mask;
 use http::StatusCode;
 use rmcp::service::{ClientInitializeError, ServiceError};
-use rmcp::transport::streamable_http_client::{SseError, StreamableHttpError};
+use rmcp::transport::streamable_http_client::StreamableHttpError;
 use rmcp::{ErrorData, transport::DynamicTransportError};
 use std::fmt;
 
@@ -18,6 +18,11 @@ pub(super) enum Failure {
     TooLarge,
     Closed,
     Broken(String),
+}
+
+/// Stands in for an answer that passed the limit in an event stream, since rmcp drops a stream's own errors.
+pub(super) fn too_large() -> ErrorData {
+    ErrorData::internal_error("the answer is larger than Countersign reads", None)
 }
 
 impl Failure {
@@ -49,9 +54,6 @@ impl From<DynamicTransportError> for Failure {
     fn from(cause: DynamicTransportError) -> Self {
         match cause.error.downcast_ref::<StreamableHttpError<Self>>() {
             Some(StreamableHttpError::Client(failure)) => failure.clone(),
-            Some(StreamableHttpError::Sse(SseError::Body(cause))) => {
-                cause.downcast_ref().cloned().unwrap_or(Self::Closed)
-            }
             _ => Self::Closed,
         }
     }
@@ -60,6 +62,7 @@ impl From<DynamicTransportError> for Failure {
 impl From<ServiceError> for Failure {
     fn from(cause: ServiceError) -> Self {
         match cause {
+            ServiceError::McpError(error) if error == too_large() => Self::TooLarge,
             ServiceError::McpError(error) => Self::Rpc(error),
             ServiceError::TransportSend(cause) => cause.into(),
             ServiceError::TransportClosed | ServiceError::Cancelled { .. } => Self::Closed,

@@ -1,6 +1,9 @@
 //! Streamable HTTP over the engine's own client, so that TLS, proxies and redirects are as for any action.
 
-use super::{MESSAGE_BYTES, failure::Failure};
+use super::{
+    MESSAGE_BYTES,
+    failure::{Failure, too_large},
+};
 use crate::{HttpClient, secrets::Secrets};
 use bytes::Bytes;
 use countersign_core::Json;
@@ -8,7 +11,7 @@ use countersign_core::estate::{Http, Setting};
 use futures_util::{StreamExt, stream::BoxStream};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited, combinators::BoxBody};
-use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, RequestId, ServerJsonRpcMessage};
 use rmcp::transport::streamable_http_client::{
     SseError, StreamableHttpClient, StreamableHttpClientTransport, StreamableHttpClientTransportConfig,
     StreamableHttpError, StreamableHttpPostResponse,
@@ -101,6 +104,17 @@ fn is_events(reply: &Reply) -> bool {
     reply.status().is_success() && kind.is_some_and(|kind| kind.starts_with(b"text/event-stream"))
 }
 
+fn answer_events(reply: Reply, request: RequestId) -> Events {
+    let events = SseStream::new(reply.into_body()).map(move |event| match event {
+        Err(SseError::Body(cause)) if matches!(cause.downcast_ref(), Some(Failure::TooLarge)) => {
+            let answer = ServerJsonRpcMessage::error(too_large(), Some(request.clone()));
+            Ok(Sse::default().data(Json::of(&answer).text()))
+        }
+        event => event,
+    });
+    events.boxed()
+}
+
 impl StreamableHttpClient for Link {
     type Error = Failure;
 
@@ -123,7 +137,7 @@ impl StreamableHttpClient for Link {
         };
         let session = reply.headers().get(SESSION).and_then(|id| id.to_str().ok()).map(String::from);
         if is_events(&reply) {
-            return Ok(StreamableHttpPostResponse::Sse(SseStream::new(reply.into_body()).boxed(), session));
+            return Ok(StreamableHttpPostResponse::Sse(answer_events(reply, request.id), session));
         }
         let body = reply.into_body().collect().await.map(|body| body.to_bytes());
         let answer = body.and_then(|body| serde_json::from_slice(&body).map_err(|_| Failure::not_mcp()));

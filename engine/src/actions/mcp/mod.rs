@@ -55,8 +55,10 @@ pub(super) async fn send(call: &Call, mcp: &Mcp, arguments: &Json) -> Outcome {
 }
 
 fn listed(tools: &McpTools) -> Outcome {
-    let entry = |(name, tool): (&String, &McpTool)| json!({"name": name, "description": tool.description, "input_schema": tool.input_schema});
-    within_limit(&json!({"tools": tools.iter().map(entry).collect::<Vec<_>>()}))
+    let tools = tools.iter().map(|(name, McpTool { description, input_schema, .. })| {
+        json!({"name": name, "description": description, "input_schema": input_schema})
+    });
+    within_limit(&json!({"tools": tools.collect::<Vec<_>>()}))
 }
 
 fn change(approved: &McpTool, now: Option<&McpTool>) -> Option<String> {

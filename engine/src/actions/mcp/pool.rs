@@ -74,12 +74,15 @@ impl Sessions {
             let why = match timeout_at(deadline, list).await {
                 Ok(Ok((session, tools))) => return Ok((Lease { session, claim }, tools)),
                 // It may have died or expired while it was idle, and listing does no harm twice.
-                Ok(Err(_)) if std::mem::take(&mut may_replace) => None,
-                Ok(Err(failure)) => Some(failure.explain(&secrets.mask)),
-                Err(_) => Some(format!("the server listed no tools within {}", action.timeout_ms)),
+                Ok(Err(_)) if std::mem::take(&mut may_replace) => {
+                    claim.retire();
+                    continue;
+                }
+                Ok(Err(failure)) => failure.explain(&secrets.mask),
+                Err(_) => format!("the server listed no tools within {}", action.timeout_ms),
             };
             claim.retire();
-            why.map_or(Ok(()), Err)?;
+            return Err(why);
         }
     }
 }
