@@ -146,6 +146,8 @@ pub enum Command {
     /// Set, list and delete secrets
     #[command(subcommand)]
     Secret(SecretCommand),
+    /// Let an agent plan, request and watch runs, as an MCP server on stdio
+    Mcp,
     /// Print the API's OpenAPI document
     Openapi,
     /// Print a shell's completion script

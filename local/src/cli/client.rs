@@ -46,6 +46,7 @@ impl Global {
 pub struct Client {
     link: Link,
     tenant: Option<Tenant>,
+    is_agent: bool,
 }
 
 enum Link {
@@ -86,7 +87,7 @@ impl Client {
                 Link::Server { url, token: token.trim().into(), http: Box::default() }
             }
         };
-        Ok(Self { link, tenant: global.tenant.clone() })
+        Ok(Self { link, tenant: global.tenant.clone(), is_agent: false })
     }
 
     pub async fn on(host: Host, global: &Global, may_create: bool) -> Result<Self> {
@@ -96,17 +97,26 @@ impl Client {
             return Err(Error::not_found("tenant", tenant).into());
         }
         let router = countersign_web::router(host.engine.clone());
-        Ok(Self { link: Link::Local { host, router }, tenant: global.tenant.clone() })
+        Ok(Self { link: Link::Local { host, router }, tenant: global.tenant.clone(), is_agent: false })
+    }
+
+    /// On a local store, acts as an outside agent instead of as the person at the terminal.
+    pub fn for_agent(self) -> Self {
+        Self { is_agent: true, ..self }
     }
 
     pub fn local(&self) -> Option<(&Host, &Router)> {
         if let Link::Local { host, router } = &self.link { Some((host, router)) } else { None }
     }
 
-    /// The person at the terminal, if the store is local.
+    /// Whoever is at the terminal, a person or an agent, if the store is local.
     pub async fn terminal(&self) -> Result<Option<Context>> {
         let Some((host, _)) = self.local() else { return Ok(None) };
-        Ok(Some(host.engine.sign_in_at_terminal(&self.tenant.clone().unwrap_or_default()).await?))
+        let tenant = self.tenant.clone().unwrap_or_default();
+        Ok(Some(match self.is_agent {
+            true => host.engine.sign_in_as_agent(&tenant).await?,
+            false => host.engine.sign_in_at_terminal(&tenant).await?,
+        }))
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {

@@ -9,6 +9,7 @@ mod decide;
 mod exit;
 mod failure;
 mod files;
+mod mcp;
 mod operate;
 mod output;
 mod render;
@@ -24,6 +25,8 @@ use failure::Result;
 use operate::Operator;
 use output::Output;
 use std::process::ExitCode;
+use tracing::{Level, level_filters::LevelFilter};
+use tracing_subscriber::{filter::Targets, prelude::*};
 
 pub fn main() -> ExitCode {
     let Cli { global, command } = Cli::try_parse().unwrap_or_else(|misuse| {
@@ -34,11 +37,14 @@ pub fn main() -> ExitCode {
         }
         misuse.exit()
     });
-    let out = Output { json: global.json };
+    let out = Output { json: global.json && !matches!(command, Command::Mcp) };
     tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_target(false)
-        .with_max_level(tracing::Level::WARN)
+        .with_max_level(Level::WARN)
+        .finish()
+        // rmcp's log can quote a server's words, unmasked.
+        .with(Targets::new().with_default(Level::WARN).with_target("rmcp", LevelFilter::OFF))
         .init();
     // One core is left to SQLite's writer.
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get() - 1).max(1);
@@ -46,6 +52,7 @@ pub fn main() -> ExitCode {
     let runtime = runtime.expect("the system has threads to spare");
     let exit = runtime.block_on(execute(command, &global, out)).unwrap_or_else(|failure| failure.report(out));
     runtime.shutdown_background();
+    countersign_engine::Engine::end_mcp_servers();
     ExitCode::from(exit as u8)
 }
 
@@ -94,6 +101,7 @@ async fn execute(command: Command, global: &Global, out: Output) -> Result<Exit>
         Command::Secret(command) => {
             operator(matches!(command, SecretCommand::Set { .. })).await?.secret(&command).await?
         }
+        Command::Mcp => mcp::serve(global).await?,
         Command::Openapi => output::print_json(&countersign_web::openapi()),
         Command::Completions { shell } => {
             let mut script = Vec::new();
