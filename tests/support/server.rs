@@ -63,6 +63,14 @@ impl Server {
         }
     }
 
+    /// Asks the process to end, and starts another once it has.
+    pub async fn restart_gracefully(&mut self) {
+        let pid = rustix::process::Pid::from_raw(self.pid() as i32).unwrap();
+        rustix::process::kill_process(pid, rustix::process::Signal::TERM).unwrap();
+        super::eventually("the server ends", async || self.process.as_mut()?.try_wait().unwrap()).await;
+        self.restart();
+    }
+
     /// Kills the process if it runs, and starts another on the same store. Clients follow it to its new port.
     pub fn restart(&mut self) {
         self.kill();

@@ -21,6 +21,10 @@ pub const ESTATE: &str = "/v1/m/estate";
 pub const SECRETS: &str = "/v1/m/secrets";
 pub const TOKENS: &str = "/v1/m/tokens";
 
+pub const MODEL: &str = "gpt-4o";
+/// The target's path that the model is behind.
+pub const CHAT: &str = "v1/chat/completions";
+
 pub const RUN_ACTION: &str = "orchestration.workflow.run";
 pub const GATE_ACTION: &str = "orchestration.workflow.gate";
 
@@ -73,6 +77,37 @@ pub fn foreach_task() -> Value {
 
 pub fn answer(status: u16) -> Answer {
     Answer::new(status, json!({"id": "receipt"}))
+}
+
+/// A model's answer, of ten tokens.
+pub fn says(text: &str) -> Answer {
+    completion(json!({"role": "assistant", "content": text}))
+}
+
+/// A model's turn that calls these tools, with the ids `c0`, `c1` and so on.
+pub fn calls(tools: &[(&str, Value)]) -> Answer {
+    let call = |(n, (name, arguments)): (usize, &(&str, Value))| json!({"id": format!("c{n}"), "type": "function", "function": {"name": name, "arguments": arguments.as_str().map_or(arguments.to_string(), Into::into)}});
+    completion(
+        json!({"role": "assistant", "content": "It is due.", "tool_calls": tools.iter().enumerate().map(call).collect::<Vec<_>>()}),
+    )
+}
+
+fn completion(message: Value) -> Answer {
+    let usage = json!({"prompt_tokens": 7, "completion_tokens": 10});
+    Answer::new(
+        200,
+        json!({"id": "chat", "choices": [{"index": 0, "finish_reason": "stop", "message": message}], "usage": usage}),
+    )
+}
+
+/// A prompt whose model may call these tools.
+pub fn agent_step(tools: &[&str]) -> Value {
+    json!({"prompt": "Handle it.", "auto_run_tools": true, "unwrap": true, "tools": tools})
+}
+
+/// A map of `count` items, each of which is the argument `n` of an action.
+pub fn map_of(count: u64, action: &str) -> Value {
+    json!({"over": format!("$ range({count})"), "map": {"tool": action, "arguments": {"n": "$ _"}}})
 }
 
 pub fn with_header(answer: Answer, name: &'static str, value: &str) -> Answer {

@@ -150,7 +150,82 @@ async fn f06_input_with_a_key_is_kept_for_its_wait_and_used_once() {
 }
 
 #[tokio::test]
-async fn f10_a_map_keeps_its_width_and_its_order() {
+async fn f06_no_answer_that_comes_before_its_wait_is_lost() {
+    let w = World::new().await;
+    w.target.respond("deploy", |_| answer(200).after(20));
+    let waiting =
+        w.editor.create("/tasks", task(json!([{"tool": "deploy"}, {"wait_for_input": {"info": {}}}]))).await;
+    let standing =
+        w.editor.create("/v1/m/governance/standing-approvals", json!({"task_id": waiting["id"]})).await;
+    w.approve(standing["id"].text()).await;
+    let keyed = Client { idempotency_key: Some("job".into()), ..w.editor.clone() };
+    let race = async |n: usize| {
+        let execution = w.try_execute(&waiting, json!({})).await.expect(201);
+        for _ in 0..=n % 2 {
+            keyed.put(&execution_path(&execution), json!({"input": n})).await.expect(200);
+        }
+        assert_eq!(w.ended(&execution).await["output"], n);
+    };
+    for wave in 0..20 {
+        futures_util::future::join_all((0..10).map(|n| race(wave * 10 + n))).await;
+    }
+}
+
+#[tokio::test]
+async fn f09_a_reply_past_the_limit_fails_at_once_and_is_never_sent_again() {
+    let w = World::with(json!({"deploy": {"idempotent": true}})).await;
+    w.target.script("deploy", [Answer { body: "x".repeat((16 << 20) + 1), ..answer(200) }]);
+    let run = w.complete(json!([{"tool": "deploy"}])).await;
+    for part in ["main.0", "took effect", "16777217", "16777216"] {
+        run["detail"].mentions(part);
+    }
+    w.entries(&run, "outcome").await[0].has(json!({"result": "succeeded", "status": "failed"}));
+    assert_eq!((w.sent("deploy"), w.viewer.items(RUNS).await.len()), (1, 1));
+}
+
+#[tokio::test]
+async fn f14_values_reach_the_target_as_typed_and_a_round_trip_keeps_the_hash() {
+    let w = World::new().await;
+    let yaml = "name: t\nmain:\n- tool: deploy\n  arguments: {a: NO, b: on, c: 1.10, d: 0123, e: 12:30, f: 2027-01-02, g: 9007199254740993}\n";
+    let read = |text: &str| {
+        countersign_core::source::Document::yaml(text).and_then(|it| it.read(|root| Some(root.value.clone())))
+    };
+    for (from, to) in [("NO", "1e3"), ("b: on", "a: on")] {
+        assert_eq!(read(&yaml.replace(from, to)).unwrap_err().problems[0].line, 4);
+    }
+    let first = w.queue(read(yaml).unwrap(), json!({})).await;
+    w.release(&first).await;
+    let typed =
+        r#"{"a":"NO","b":"on","c":1.10,"d":"0123","e":"12:30","f":"2027-01-02","g":9007199254740993}"#;
+    assert_eq!(w.target.received("deploy")[0].text, typed);
+    let exported = w.viewer.read(&format!("/tasks/{}", first["task_id"].text())).await;
+    assert_eq!(w.queue(exported, json!({})).await["metadata"]["plan_hash"], first["metadata"]["plan_hash"]);
+}
+
+#[tokio::test]
+async fn the_sdks_smaller_fields_mean_what_they_do_in_julep() {
+    let w = World::new().await;
+    let named = task(json!([{"if": "$ 1", "then": {"wait_for_input": {"info": {}}}}]))
+        .with(json!({"canonical_name": "one"}));
+    let saved = w.editor.create("/tasks", named.clone()).await;
+    w.editor.post("/tasks", named.clone()).await.expect(409);
+    w.editor.post("/tasks", named.with(json!({"canonical_name": "1 two"}))).await.expect(422);
+    w.editor.post(&under("/tasks", &saved, "executions"), json!({"plan_hsah": ""})).await.expect(400);
+    let execution = execution_path(&w.try_execute(&saved, json!({})).await.expect(201));
+    at_rest(&w.editor, &execution).await;
+    w.editor.put(&execution, json!({"status": "cancelled", "reason": "too late"})).await.expect(200);
+    let rows = transitions(&w.viewer, &execution, "").await;
+    rows[0]["output"].mentions("too late");
+    assert_eq!(
+        [1, 3].map(|at| rows[at]["metadata"]["step_type"].text()),
+        ["WaitForInputStep", "IfElseWorkflowStep"]
+    );
+    w.editor.put(&member("/tasks", &saved), task(json!([{"log": "renamed"}]))).await.expect(200);
+    w.editor.create("/tasks", named).await;
+}
+
+#[tokio::test]
+async fn a_map_waits_for_its_batch_and_holds_up_no_other_run() {
     let w = World::new().await;
     w.target.script("deploy", (0..4).map(|_| answer(200).held()));
     let steps = json!([{"over": "$ range(30)", "parallelism": 4, "map": {"workflow": "one"}, "reduce": "results + [_.n]"}]);

@@ -1,23 +1,30 @@
 //! The HTTP API as a black box. Nothing here knows which back end answers.
 
+mod agents;
+mod api_calls;
 mod approvals;
 mod authoring;
+mod batches;
 mod binding;
 mod budgets;
 mod calls;
 mod conventions;
 mod dry_run;
-mod fixture;
+pub mod fixture;
 mod language;
 mod ledger;
 mod load;
+mod models;
+mod money;
 mod notifications;
 mod openapi;
 mod recovery;
+mod redrive;
 mod revisions;
 mod running;
 mod schedules;
 mod secrets;
+mod standing;
 mod starting;
 mod stops;
 mod tasks;

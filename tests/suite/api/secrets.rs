@@ -79,6 +79,63 @@ async fn a_task_neither_forwards_an_echoed_secret_nor_forges_a_reference() {
 }
 
 #[tokio::test]
+async fn f12_a_secret_reaches_its_target_and_nothing_else() {
+    let w = world().await;
+    let http = json!({"url": w.target.url("deploy"), "bearer": {"secret": "CI_TOKEN"}});
+    w.set_estate(json!({"deploy": {"http": http, "secrets": ["CI_TOKEN"], "approval": "each_call"}})).await;
+    w.subscribe("all", &["approval.requested", "approval.resolved"]).await;
+    w.target.respond("deploy", |request| {
+        Answer::new(200, json!({"body": request.text, "header": request.header("authorization")}))
+    });
+    w.target.script(CHAT, [says("Seen.")]);
+    let arguments = json!({"auth": {"key": "$ secrets.CI_TOKEN", "line": "é {secrets.CI_TOKEN}!"}, "forged": "$ _.forged"});
+    let task = json!({"name": "t", "main": [{"tool": "deploy", "arguments": arguments}, {"prompt": "{_} {arguments.pasted}"}]});
+    let run = w.begin_with(task, json!({"input": {"forged": "[secret:CI_TOKEN]", "pasted": SECRET}})).await;
+    let call = w.awaited(&run, 1).await.remove(0);
+    call["plan"]["steps"][0]["action"].mentions("whose arguments may hold secret CI_TOKEN");
+    assert_eq!(call["call"]["arguments"]["auth"]["key"], "[secret:CI_TOKEN]");
+    w.approve(call["id"].text()).await;
+    w.ended(&run).await.has(json!({"status": "completed"}));
+
+    let expected =
+        json!({"auth": {"key": SECRET, "line": format!("é {SECRET}!")}, "forged": "[secret:CI_TOKEN]"});
+    assert_eq!(w.target.received("deploy")[0].json(), expected);
+    for path in [
+        APPROVALS.into(),
+        DECISIONS.into(),
+        member(APPROVALS, &call),
+        under(RUNS, &run, "entries"),
+        under("/executions", &run, "transitions"),
+    ] {
+        assert_clean(&path, &w.owner.read(&path).await.to_string());
+    }
+    for request in [w.target.await_requests("hooks/all", 4).await, w.target.received(CHAT)].concat() {
+        assert_clean(&request.path, &request.text);
+    }
+    for file in std::fs::read_dir(w.server.data()).unwrap().flatten().filter(|file| file.path().is_file()) {
+        assert!(
+            !String::from_utf8_lossy(&std::fs::read(file.path()).unwrap()).contains("sentinel"),
+            "{file:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_secret_is_used_only_whole_and_only_where_it_is_granted() {
+    let w = world().await;
+    w.set_estate(json!({"deploy": {"secrets": ["CI_TOKEN"]}})).await;
+    let sending = |action: &str, value: &str| json!({"tool": action, "arguments": {"key": value}});
+    for (step, why) in [
+        (sending("build", "$ secrets.CI_TOKEN"), "the estate grants action build"),
+        (sending("deploy", "$ secrets.CI_TOKEN.upper()"), "placed whole"),
+        (json!({"prompt": "{secrets.CI_TOKEN}"}), "only in the arguments"),
+    ] {
+        w.complete(json!([step])).await["detail"].mentions(why);
+    }
+    assert_eq!(w.target.most_at_once(), 0);
+}
+
+#[tokio::test]
 async fn an_action_whose_secret_is_deleted_is_not_called() {
     let w = world().await;
     assert_eq!(column(&w.owner.items(SECRETS).await, "name"), json!(["CI_TOKEN"]));

@@ -58,7 +58,8 @@ impl World {
 
     /// Each action posts to the target's path of its name. `build`, `deploy` and `verify` have schedules of
     /// their names, `page` is behind the route `oncall`, and subscriptions lie under `hooks`.
-    /// `settings` adds to or replaces the fields of actions, by name.
+    /// The default model costs a dollar for 1,000 tokens out. `settings` adds to or replaces the fields of actions
+    /// and of that model, by name.
     pub async fn set_estate(&self, settings: Value) {
         let mut estate = json!({"routes": {"oncall": {"action": "page"}}});
         for name in ["build", "deploy", "verify"] {
@@ -67,8 +68,11 @@ impl World {
         }
         estate["actions"]["page"] = self.action("page").with(json!({"notifies": true}));
         estate["actions"]["hooks"] = json!({"http": {"prefix": self.target.url("hooks/")}, "notifies": true});
+        estate["models"][MODEL] =
+            json!({"base_url": self.target.url("v1"), "price": {"input": 0, "output": 1000}});
         for (name, fields) in settings.as_object().unwrap() {
-            estate["actions"][name] = estate["actions"][name].with(fields.clone());
+            let section = if name == MODEL { "models" } else { "actions" };
+            estate[section][name] = estate[section].get(name).unwrap_or(&json!({})).with(fields.clone());
         }
         self.owner.put(ESTATE, estate).await.expect(200);
     }
@@ -263,6 +267,56 @@ impl World {
     /// Saves a task and asks for its execution, which is then queued.
     pub async fn queue(&self, task: Value, input: Value) -> Value {
         self.try_execute(&self.editor.create("/tasks", task).await, input).await.expect(201)
+    }
+
+    /// Runs these steps as a task, under a fresh approval.
+    pub async fn begin(&self, main: Value) -> Value {
+        self.begin_with(json!({"name": "task", "main": main}), json!({})).await
+    }
+
+    pub async fn begin_with(&self, task: Value, request: Value) -> Value {
+        let execution = self
+            .editor
+            .create(&under("/tasks", &self.editor.create("/tasks", task).await, "executions"), request)
+            .await;
+        self.approve(execution["metadata"]["approval_ref"].text()).await;
+        execution
+    }
+
+    pub async fn complete(&self, main: Value) -> Value {
+        self.ended(&self.begin(main).await).await
+    }
+
+    /// The approvals that a run waits for along its way, once there are this many.
+    pub async fn awaited(&self, run: &Value, count: usize) -> Vec<Value> {
+        let holds = |run: &Value| {
+            run["status"] == "running"
+                && run["awaited_approvals"].as_array().is_some_and(|all| all.len() == count)
+        };
+        let mut approvals = Vec::new();
+        for id in self.until(run, "it waits for approvals", holds).await["awaited_approvals"].list() {
+            approvals.push(self.approval(id.text()).await);
+        }
+        approvals
+    }
+
+    /// Both phases of a retry. Gives what the approver saw, and the new run once it has ended.
+    pub async fn redrive(&self, run: &Value, request: Value) -> (Value, Value) {
+        let path = under(RUNS, run, "retry");
+        let approval = self.admin.post(&path, request.clone()).await.expect(202)["approval_ref"].take();
+        let shown = self.approval(approval.text()).await;
+        self.approve(approval.text()).await;
+        let started = self
+            .admin
+            .post(&format!("{path}?wait=0"), request.with(json!({"approval_ref": approval})))
+            .await
+            .expect(200);
+        (shown, self.ended(&started["run"]).await)
+    }
+
+    pub async fn entries(&self, run: &Value, kind: &str) -> Vec<Value> {
+        let entries = self.viewer.items(&under(RUNS, run, "entries?limit=1000")).await;
+        entries.into_iter().filter(|entry| entry["kind"] == kind).collect()
     }
 
     /// Approves a queued execution, and gives it once it has ended.

@@ -1,5 +1,6 @@
 //! The `countersign` command, on a local store and against a server.
 
+mod agents;
 mod authoring;
 mod commands;
 mod desk;

@@ -68,11 +68,16 @@ impl Rule {
 pub struct FaultyStore {
     inner: Arc<dyn Store>,
     rules: Mutex<Vec<Arc<Rule>>>,
+    commits_read: AtomicUsize,
 }
 
 impl FaultyStore {
     pub fn over(inner: Arc<dyn Store>) -> Arc<Self> {
-        Arc::new(Self { inner, rules: Mutex::default() })
+        Arc::new(Self { inner, rules: Mutex::default(), commits_read: 0.into() })
+    }
+
+    pub fn commits_read(&self) -> usize {
+        self.commits_read.load(SeqCst)
     }
 
     /// The fault strikes the next `times` operations that are chosen. The oldest rule that applies wins.
@@ -127,7 +132,9 @@ impl Store for FaultyStore {
     }
 
     async fn read(&self, stream: &StreamId, span: Span) -> Result<Slice> {
-        self.perform(Op::Read(stream), self.inner.read(stream, span)).await
+        let slice = self.perform(Op::Read(stream), self.inner.read(stream, span)).await?;
+        self.commits_read.fetch_add(slice.commits.len(), SeqCst);
+        Ok(slice)
     }
 
     async fn seed(&self, stream: &StreamId) -> Result<Option<KeySeed>> {

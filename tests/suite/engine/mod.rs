@@ -9,5 +9,6 @@ mod faults;
 mod guards;
 mod recovery;
 mod rig;
+mod snapshots;
 mod sqlite;
 mod workers;

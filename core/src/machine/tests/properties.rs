@@ -3,7 +3,7 @@
 use super::sim::{COST, Event, Sim, success};
 use crate::approval::Choice;
 use crate::graph::{Step, StepKind};
-use crate::ledger::{Entry, Fold};
+use crate::ledger::{Chain, Entry, Fold, Key, Stored, StreamId};
 use crate::machine::*;
 use crate::{Millis, Timestamp, plan::Body};
 use proptest::test_runner::{Config, TestRng, TestRunner};
@@ -29,7 +29,7 @@ fn bodies() -> impl Strategy<Value = Body> {
     let foreach =
         (tool(), 0..3).prop_map(|(tool, n)| json!({"foreach": {"in": Vec::from_iter(0..n), "do": tool}}));
     let map = (tool(), 0..4, 1..4).prop_map(
-        |(tool, n, width)| json!({"over": Vec::from_iter(0..n), "map": tool, "parallelism": width}),
+        |(tool, n, width)| json!({"over": Vec::from_iter(0..n), "map": tool, "parallelism": width, "on_error": if width == 2 { "continue" } else { "fail" }}),
     );
     let parallel = (tool(), tool()).prop_map(
         |(tool, other)| json!({"parallel": [tool, {"if": "$ 1", "then": other}, {"sleep": {"seconds": 2}}]}),
@@ -92,6 +92,24 @@ fn the_stored_entries_fold_to_the_decided_state() {
             }
             let view = |run: &Run| json!(run.view(&record.catalog));
             assert_eq!(view(folded.as_ref().unwrap()), view(&record.decision.run));
+        }
+    });
+}
+
+#[test]
+fn a_snapshot_and_the_commits_after_it_fold_to_the_same_state() {
+    for_all_histories(|sim| {
+        let mut chain = Chain::new(StreamId::from_stored("run"), Key::new([0; 32]));
+        chain.len = 1;
+        for pair in sim.records.windows(2) {
+            let (snapshot, mut run) =
+                (pair[0].decision.run.packed(&chain), sim.records[0].decision.run.clone());
+            let value = |stored: &Stored| {
+                if let Stored::Here(value) = stored { value.clone() } else { panic!("none is large") }
+            };
+            run.restore(&snapshot, &snapshot.values.iter().map(value).collect::<Vec<_>>()).unwrap();
+            pair[1].decision.entries.iter().for_each(|entry| run.fold(pair[1].stamp, entry).unwrap());
+            assert_eq!(json!(run.view(&pair[1].catalog)), json!(pair[1].decision.run.view(&pair[1].catalog)));
         }
     });
 }

@@ -37,9 +37,13 @@ fn text(value: &Value) -> String {
 }
 
 impl Rig {
-    /// `path` is under `/v1/m`. A null body is sent as none.
+    /// `path` is under `/v1/m`, unless it starts with a slash. A null body is sent as none.
     async fn send(&self, principal: &str, method: &str, path: &str, body: Value) -> Reply {
-        let request = Request::builder().method(method).uri(format!("/v1/m/{path}"));
+        let request = Request::builder().method(method).uri(if path.starts_with('/') {
+            path.into()
+        } else {
+            format!("/v1/m/{path}")
+        });
         let request = request.header("authorization", format!("Bearer {}", self.tokens[principal]));
         let body = if body.is_null() { Body::empty() } else { body.to_string().into() };
         let (head, body) =
