@@ -257,6 +257,9 @@ impl Action {
                 format!("{} under {}", http.methods.join(", "), http.address())
             }
             Transport::Http(http) => format!("{} {}", http.method, http.address()),
+            Transport::Chat(chat) if !self.can_spend() => {
+                format!("{} at {}", chat.model, chat.http.address())
+            }
             Transport::Chat(chat) => {
                 let [input, output] =
                     [chat.input_price, chat.output_price].map(|price| in_dollars(price as i64));

@@ -68,7 +68,10 @@ impl Plan {
                     .collect()
             }
         };
-        let mut warning = None;
+        let lacks_agent =
+            self.program().is_some_and(|program| program.names.contains("agent") && program.agent.is_none());
+        let mut warning =
+            lacks_agent.then(|| "the task has no agent, so the fields of `agent` are blank".into());
         let has_input = self.input != Json::null();
         if let Some(error) = self.check_input().err().filter(|_| has_input) {
             match steps.iter_mut().find(|step| error.step_ref.as_ref() == Some(&step.r#ref)) {
@@ -183,8 +186,25 @@ impl Plan {
             action: self.narrate(step, program),
             requires: if targets.is_empty() { Vec::new() } else { owned(CALL_GUARDS) },
             depends_on,
-            warning: targets.into_iter().find_map(|target| self.warning(target, catalog)),
+            warning: targets
+                .into_iter()
+                .find_map(|target| self.warning(target, catalog))
+                .or_else(|| within.iter().find_map(|step| self.undescribed_tool(step))),
         }
+    }
+
+    fn undescribed_tool(&self, step: &TaskStep) -> Option<String> {
+        let crate::task::StepKind::Prompt(prompt) = &step.kind else { return None };
+        let offer = prompt
+            .offers(self)
+            .into_iter()
+            .find(|offer| offer.parameters.is_none() && offer.tool.target.is_some())?;
+        let cure = if prompt.auto_run_tools {
+            "give its action an `input_schema`"
+        } else {
+            "an action's schema is offered only with `auto_run_tools`"
+        };
+        Some(format!("the model is told of no arguments for `{}`; {cure}", offer.name))
     }
 
     pub(crate) fn reached_by<'a>(&'a self, step: &'a TaskStep) -> impl Iterator<Item = &'a TargetRef> {

@@ -5,7 +5,7 @@ use super::tools::Definition;
 use super::{Program, Template, Tool};
 use crate::estate::{Chat, DEFAULT_MAX_TOKENS};
 use crate::plan::{Plan, TargetRef, Via};
-use crate::source::{Fields, Node};
+use crate::source::{Fields, Node, Problem};
 use crate::{Json, limits};
 use serde_json::{Map, Value, json};
 use std::sync::Arc;
@@ -14,6 +14,9 @@ const DEFAULT_MODEL: &str = "gpt-4o";
 /// Only the step itself says these, so that no computed setting adds a tool or changes the form of the reply.
 const NOT_SETTINGS: [&str; 8] =
     ["model", "messages", "tools", "tool_choice", "functions", "function_call", "stream", "stream_options"];
+
+/// These steer Julep's sessions, and a strict server would refuse them.
+const SESSION_SETTINGS: [&str; 4] = ["recall", "save", "remember", "agent"];
 
 #[derive(Debug)]
 pub struct Prompt {
@@ -36,7 +39,7 @@ pub struct Offer<'a> {
     /// Which of its tools, where `tool` is a whole MCP server.
     pub inner: Option<&'a str>,
     description: Option<&'a str>,
-    parameters: Option<&'a Value>,
+    pub(crate) parameters: Option<&'a Value>,
 }
 
 impl Compiler {
@@ -62,6 +65,16 @@ impl Compiler {
             }
             None => Vec::new(),
         };
+        if let Some(choice) = fields
+            .get("tool_choice")
+            .filter(|choice| tools.is_empty() && choice.value != "auto" && choice.value != "none")
+        {
+            choice.warn(
+                Problem::BadValue,
+                "there is no tool to choose, unless the agent lends one",
+                "list some under `tools`",
+            );
+        }
         let settings = fields.get("settings").map_or(Template::Map(Vec::new()), |node| self.settings(&node));
         let named = match &settings {
             Template::Map(entries) => match entries.iter().find(|(key, _)| key.text() == "\"model\"") {
@@ -192,8 +205,9 @@ impl Prompt {
     ) -> Result<(Map<String, Value>, bool), String> {
         let mut request = Map::from_iter([("model".into(), chat.model.as_str().into())]);
         let given = chat.settings.clone().into_iter().chain(settings);
-        request
-            .extend(given.filter(|(key, value)| !value.is_null() && !NOT_SETTINGS.contains(&key.as_str())));
+        request.extend(given.filter(|(key, value)| {
+            !value.is_null() && !NOT_SETTINGS.iter().chain(&SESSION_SETTINGS).any(|other| other == key)
+        }));
         let is_capped = chat.output_price > 0 && Chat::answer_limit(&request).is_none();
         if is_capped {
             request.insert("max_tokens".into(), DEFAULT_MAX_TOKENS.into());

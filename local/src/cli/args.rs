@@ -41,7 +41,7 @@ pub enum Command {
     Check {
         #[arg(required = true)]
         files: Vec<PathBuf>,
-        /// Also check that the schedules and routes named are in this estate
+        /// Also check that the schedules, routes, tools and models named are in this estate
         #[arg(long, value_name = "FILE")]
         estate: Option<PathBuf>,
     },

@@ -10,8 +10,9 @@ use axum::http::Method;
 use countersign_core::catalog::Catalog;
 use countersign_core::estate::{Estate, Others};
 use countersign_core::graph::Draft;
-use countersign_core::plan::Preview;
+use countersign_core::plan::{Body, Preview, TargetRef};
 use countersign_core::spend::Ceiling;
+use countersign_core::task::TaskDraft;
 use countersign_core::workflow::Workflow;
 use countersign_core::{Code, Error};
 use countersign_engine::api::estate::Applied;
@@ -37,7 +38,13 @@ pub fn check(paths: &[PathBuf], estate: Option<PathBuf>, out: Output) -> Exit {
         let name = path.display().to_string();
         let checked = file.and_then(|file| match is_the_estate(&&file) {
             true => file.estate().map(|_| (FileKind::Estate, Vec::new())),
-            false => file.check(catalog.as_ref()).map(|warnings| (file.kind(), warnings)),
+            false => file.check(catalog.as_ref()).map(|warnings| {
+                catalog
+                    .iter()
+                    .flat_map(|catalog| unbound(&file, catalog))
+                    .for_each(|why| out.say(format!("{name}: warning: {why}")));
+                (file.kind(), warnings)
+            }),
         });
         reports.push(match checked {
             Ok((kind, warnings)) => {
@@ -53,6 +60,17 @@ pub fn check(paths: &[PathBuf], estate: Option<PathBuf>, out: Output) -> Exit {
     let ok = reports.iter().all(|report| report["ok"] == true);
     out.result(&json!({"ok": ok, "files": reports}), |_| ());
     if ok { Exit::Success } else { Exit::WrongCall }
+}
+
+/// What a task calls and the estate does not have.
+fn unbound(file: &SourceFile, catalog: &Catalog) -> Vec<String> {
+    let Some(draft) = TaskDraft::read(&file.document).ok() else { return Vec::new() };
+    let obstacle = |reference: TargetRef| {
+        let target =
+            reference.resolve(catalog, &Default::default()).filter(|target| target.action.is_none())?;
+        reference.usable(Some(&target), catalog).err().map(|obstacle| obstacle.to_string())
+    };
+    Body::Task(draft.program).targets(&Default::default(), catalog).into_iter().filter_map(obstacle).collect()
 }
 
 pub async fn local_store(global: &Global) -> Result<Option<countersign_engine::Context>> {

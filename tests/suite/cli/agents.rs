@@ -63,6 +63,18 @@ async fn a_batch_pauses_at_its_budget_carries_on_past_a_failure_and_is_redriven(
 }
 
 #[tokio::test]
+async fn a_task_is_warned_of_what_it_lacks() {
+    let (desk, _model) = example("summariser").await;
+    desk.write("task.yaml", "name: t\nmain:\n- evaluate: {about: $ agent.about}\n");
+    desk.run(RUN_TASK).await.expect(exit::SUCCESS).mentions(&["has no agent", r#"{"about":""}"#]);
+    desk.write("task.yaml", "name: t\nmain:\n- {prompt: Hi, tools: [find], auto_run_tools: true}\n");
+    desk.run("check task.yaml estate.yaml")
+        .await
+        .expect(exit::SUCCESS)
+        .mentions(&["an action `find`", "`gpt-4o` under `models`"]);
+}
+
+#[tokio::test]
 async fn a_corrected_file_is_redriven_and_pairs_are_passed_as_typed() {
     let desk = Desk::script("cat >>calls; echo 7", "");
     desk.write("task.yaml", "name: t\nmain:\n- tool: act\n- evaluate: {n: $ _ + arguments.m}\n");

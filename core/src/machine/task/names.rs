@@ -3,7 +3,7 @@
 use super::{Frame, TaskState};
 use crate::Json;
 use crate::machine::Run;
-use crate::task::Program;
+use crate::task::{Program, agent::Agent};
 use countersign_expr::Data;
 use serde_json::{Value, json};
 
@@ -50,6 +50,7 @@ pub(super) fn look_up(
             task["id"] = run.plan.subject.id.as_str().into();
             of(task)
         }
+        "agent" if program.agent.is_none() => of(Agent::new("", Default::default()).view()),
         "agent" => of(record(&program.agent)),
         "agent_tools" => of(record(&program.agent).get("tools").cloned().unwrap_or(json!([]))),
         "cursor" => of(json!({"workflow": frame.name, "step": frame.step})),
