@@ -11,8 +11,11 @@ use std::sync::{Arc, Mutex};
 /// A function is invoked many times for one run, and should not read that history each time.
 const REMEMBERED: usize = 2;
 
+/// A run, and its length when it was read.
+type Version = (StreamId, u64);
+
 #[derive(Default)]
-pub(crate) struct Legacies(Mutex<VecDeque<((StreamId, u64), Arc<Legacy>)>>);
+pub(crate) struct Legacies(Mutex<VecDeque<(Version, Arc<Legacy>)>>);
 
 impl Engine {
     pub(crate) async fn legacy(&self, tenant: &TenantCache, latest: RunId) -> Result<Arc<Legacy>> {

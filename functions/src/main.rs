@@ -8,10 +8,14 @@ mod sweep;
 use countersign_aws::Deployment;
 use countersign_core::{Millis, Timestamp};
 use lambda_runtime::{Context, Error};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
-    tracing_subscriber::fmt().without_time().with_target(false).with_max_level(tracing::Level::WARN).init();
+    // rmcp's log can quote a server's words, unmasked.
+    let filter = Targets::new().with_default(LevelFilter::WARN).with_target("rmcp", LevelFilter::OFF);
+    tracing_subscriber::fmt().without_time().with_target(false).finish().with(filter).init();
     let deployment = Deployment::from_environment().await?;
     match std::env::var("COUNTERSIGN_HANDLER").unwrap_or_default().as_str() {
         "api" => api::serve(&deployment).await,

@@ -15,7 +15,8 @@ impl Turn {
     pub(super) fn evaluate<T>(
         &mut self,
         frame: &Frame,
-        (program, names): (Option<&Program>, &dyn Fn(&str) -> Option<Data>),
+        program: Option<&Program>,
+        names: &dyn Fn(&str) -> Option<Data>,
         salt: usize,
         work: impl FnOnce(&Env) -> Result<T, String>,
     ) -> Result<T, String> {
@@ -50,7 +51,7 @@ impl Turn {
         program: &Program,
         work: impl FnOnce(&Env) -> Result<T, String>,
     ) -> Result<T, String> {
-        self.evaluate(frame, (Some(program), &|_| None), 0, work)
+        self.evaluate(frame, Some(program), &|_| None, 0, work)
     }
 
     pub(super) fn value_of(

@@ -37,7 +37,7 @@ impl Turn {
                             .1
                             .data()
                     };
-                    self.evaluate(frame, (None, &names), position + 1, |env| reduce.eval(result, env))
+                    self.evaluate(frame, None, &names, position + 1, |env| reduce.eval(result, env))
                 })?;
             self.record(Fact::Reduced { frame: id }, Some(reduced));
             return Ok(true);

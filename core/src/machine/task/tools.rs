@@ -101,7 +101,7 @@ impl Turn {
                 Data::map(tokens)
             })
         };
-        let arguments = self.evaluate(frame, (Some(program), &names), 0, |env| {
+        let arguments = self.evaluate(frame, Some(program), &names, 0, |env| {
             arguments(tool, target, given, &frame.value, env)
         });
         if !wants_secrets.get() {
