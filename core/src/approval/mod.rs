@@ -353,8 +353,7 @@ impl Approval {
             required_approvals: terms.required_approvals,
             reason: terms.reason,
             policy_ref: terms.policy_ref,
-            expires_at: terms.expires_at,
-            escalate_at: terms.escalate_at,
+            expires_at: self.standing().map_or(terms.expires_at, |standing| standing.bounds.until), escalate_at: terms.escalate_at,
         }
     }
 }

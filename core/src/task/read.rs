@@ -132,7 +132,7 @@ fn draft(root: &Node, agent: Option<&Agent>) -> Option<TaskDraft> {
         .map(|agent| Json::of(&agent.view_with_tools()));
     let document = document.as_object_mut()?;
     document.extend(written.clone());
-    let program = compiler.finish(input_schema, written, task, agent);
+    let program = Program(compiler.finish(input_schema, written, task, agent).into());
     Some(TaskDraft { name: name.into(), document: std::mem::take(document), program, warnings: Vec::new() })
 }
 
@@ -149,12 +149,9 @@ impl TryFrom<Json> for Program {
                 fields.get("prompting").and_then(|node| node.value.as_object().cloned()).unwrap_or_default();
             let written = compiler.read_workflows(fields.require("workflows")?.entries()?)?;
             let record = |key| fields.get(key).map(|node| Json::of(node.value));
-            Some(compiler.finish(
-                fields.get("input_schema").and_then(|node| Schema::read(&node)),
-                written,
-                record("task"),
-                record("agent"),
-            ))
+            let compiled = compiler.finish(fields.get("input_schema").and_then(|node| Schema::read(&node)), written, record("task"), record("agent"));
+// Approvals name the hash of the text as it was stored, whichever release reads it.
+Some(Program(Compiled { canonical: canonical.clone(), ..compiled }.into()))
         })
     }
 }
@@ -198,8 +195,7 @@ impl Compiler {
         input_schema: Option<Schema>,
         workflows: Map<String, Value>,
         task: Option<Json>,
-        agent: Option<Json>,
-    ) -> Program {
+        agent: Option<Json>) -> Compiled {
         let tools: Vec<&Value> = self.tools.values().map(|tool| &tool.written).collect();
         let mut canonical = json!({"workflows": workflows, "tools": tools, "input_schema": input_schema, "task": task, "agent": agent});
         let Self { workflows, blocks, names, prompting, .. } = self;
@@ -207,7 +203,7 @@ impl Compiler {
             canonical["prompting"] = prompting.clone().into();
         }
         let canonical = Json::of(&canonical);
-        Program(Compiled { input_schema, workflows, blocks, names, task, agent, prompting, canonical }.into())
+        Compiled { input_schema, workflows, blocks, names, task, agent, prompting, canonical }
     }
 
     /// With `is_checked`, a fault in the value's own strings refuses the task, as it does in Julep.

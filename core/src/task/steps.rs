@@ -111,7 +111,10 @@ impl Compiler {
                 StepKind::Loop(self.repetition(key, &own, &fields, is_checked, &mut written)?)
             }
         };
-        Some((Step { label, kind, kind_name, summary }, written.into()))
+        // Defaults were added last, and leaving one out must give the same hash as writing it.
+let keys = ["kind_", "label", key].into_iter().chain(others.iter().copied());
+let written: Written = keys.filter_map(|key| written.remove_entry(key)).collect();
+Some((Step { label, kind, kind_name, summary }, written.into()))
     }
 
     fn map_template(&mut self, node: &Node, is_checked: bool) -> Option<Template> {

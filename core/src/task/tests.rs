@@ -21,6 +21,7 @@ main:
   - switch: [{case: $ _, then: {get: k}}, {case: _, then: {error: no}}]
   - foreach: {in_: $ _, do: {workflow: inner}}
   - {over: $ _, map: {set: {k: $ _}}, reduce: results + _, initial: 0}
+  - {over: $ _, map: {tool: a}, parallelism: 2, on_error: continue}
   - parallel: [{log: a}, {prompt: b, unwrap: true}]
 inner: [{wait_for_input: {info: {}}}]";
 
@@ -40,7 +41,8 @@ fn spelling_and_a_tools_credentials_have_no_part_in_a_program() {
         program("main: [{if: $ _, then: {tool: a}}]"),
         program("description: d\nmain: [{then: {arguments: _, tool: a}, if_: $ _}]")
     );
-    assert!(!program(EVERY_KIND).text().contains("hidden"));
+    assert_eq!(program("main: [{over: a, map: {log: b}, parallelism: 2}]"), program("main: [{over: a, map: {log: b}, parallelism: 2, initial: []}]"));
+assert!(!program(EVERY_KIND).text().contains("hidden"));
 }
 
 #[test]
