@@ -54,6 +54,12 @@ impl Recent {
         Kept::of(loaded).into_iter().for_each(|kept| self.keep(kept));
     }
 
+    pub fn forget(&self, stream: &StreamId) {
+        let mut generations = self.0.lock().expect("no panic under this lock");
+        generations.older.remove(stream);
+        generations.newer_bytes -= generations.newer.remove(stream).map_or(0, |kept| kept.bytes);
+    }
+
     pub fn keep(&self, kept: Kept) {
         let mut generations = self.0.lock().expect("no panic under this lock");
         if generations.newer_bytes > GENERATION_BYTES {

@@ -71,7 +71,7 @@ impl Engine {
     /// A stream that was read or written lately is only caught up.
     pub(crate) async fn load<S: Fold>(&self, stream: StreamId) -> Result<Loaded<S>> {
         let loaded = match self.recent.get::<S>(&stream) {
-            None => self.read_whole(stream).await?,
+            None => Box::pin(self.read_whole(stream)).await?,
             Some(known) => match self.newer(&known).await? {
                 None => return Ok(known),
                 Some(newer) => newer,
@@ -148,9 +148,11 @@ impl Engine {
     pub(crate) async fn newer<S: Fold>(&self, known: &Loaded<S>) -> Result<Option<Loaded<S>>> {
         let slice = self.store.read(known.stream(), known.rest()).await?;
         match slice.commits.last() {
-            Some(_) if known.chain.len == 0 => self.read_whole(known.stream().clone()).await.map(Some),
+            Some(_) if known.chain.len == 0 => {
+                Box::pin(self.read_whole(known.stream().clone())).await.map(Some)
+            }
             Some(last) if last.seq >= known.chain.len => {
-                self.fold_to_end(known.clone(), slice).await.map(Some)
+                Box::pin(self.fold_to_end(known.clone(), slice)).await.map(Some)
             }
             _ => Ok(None),
         }

@@ -56,12 +56,9 @@ impl<'a> Vm<'a> {
 
     /// Charges for work. One unit is about one step of the evaluator.
     pub fn charge(&mut self, fuel: usize) -> Result<()> {
-        let spent = Some(self.env.spent.fuel.get().saturating_add(fuel)).filter(|spent| *spent <= FUEL);
-        self.env
-            .spent
-            .fuel
-            .set(spent.ok_or_else(|| Error::new("TimeoutError", "the expression ran out of fuel"))?);
-        Ok(())
+        let spent = self.env.spent.fuel.get().saturating_add(fuel);
+        self.env.spent.fuel.set(spent);
+        if spent > FUEL { Err(Error::new("TimeoutError", "the expression ran out of fuel")) } else { Ok(()) }
     }
 
     /// Charges for reading this many bytes.

@@ -98,13 +98,13 @@ impl Api {
             crate::openapi::properties(Q::json_schema).into_iter().map(|(name, _)| name).collect::<Vec<_>>()
         }));
         let serve = move |State(engine): State<Engine>, request: Request| async move {
-            let respond = async move {
+            let respond = Box::pin(async move {
                 let value = handler(
                     Call::parse(&engine, request, tier, (!is_julep).then(|| &query_names[..])).await?,
                 )
                 .await?;
                 Ok(reply::with_status(status_of.map_or(usual_status, |of| of(&value)), &value))
-            };
+            });
             // A change runs as a task of its own, so that a client that hangs up cannot leave it half done.
             let lost = |_| Err(Error::new(Code::Unavailable, "the request was interrupted"));
             let outcome =

@@ -148,12 +148,14 @@ pub struct CallPreview {
     pub arguments: Json,
     /// What a model said as it asked for the call. Nothing vouches for it.
     pub explanation: Option<String>,
+    pub warning: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Used {
     pub runs: u64,
-    pub spent: crate::spend::Money,
+    /// Counted only under a `total_budget`.
+    pub spent: Option<crate::spend::Money>,
 }
 
 impl Approval {
@@ -231,7 +233,8 @@ impl Approval {
             return Err(Error::conflict(format!("{by} has already voted")));
         }
         if let Some(seen) = ballot.plan_hash.filter(|seen| Some(*seen) != self.terms.plan_hash()) {
-            return Err(Error::conflict(format!("approval {} is not for the plan {seen}", self.id)));
+            let hint = if self.call().is_some() { "; name the hash of its call" } else { "" };
+            return Err(Error::conflict(format!("approval {} is not for the plan {seen}{hint}", self.id)));
         }
         let fact = Fact::Voted { decision: ballot.decision, by: by.clone() };
         let mut entries = vec![Entry { fact, payload: ballot.note.as_ref().map(Json::of) }];
@@ -353,7 +356,8 @@ impl Approval {
             required_approvals: terms.required_approvals,
             reason: terms.reason,
             policy_ref: terms.policy_ref,
-            expires_at: self.standing().map_or(terms.expires_at, |standing| standing.bounds.until), escalate_at: terms.escalate_at,
+            expires_at: self.standing().map_or(terms.expires_at, |standing| standing.bounds.until),
+            escalate_at: terms.escalate_at,
         }
     }
 }

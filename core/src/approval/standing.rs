@@ -128,25 +128,47 @@ impl Standing {
 }
 
 impl Catalog {
-    /// Those that cover this plan for this caller, if their meters have room. None covers a run that one of its
-    /// own approvers asks for, or one for which a policy now wants more people than gave it.
+    fn standing_of<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = &'a Standing> {
+        let all = self.standing.values().rev().map(AsRef::as_ref);
+        all.filter(|standing| standing.definition_hash == plan.definition_hash && plan.retry.is_none())
+    }
+
+    /// Gives a plan the budget of its definition's newest standing approval, where it has none of its own.
+    pub fn budgeted(&self, plan: Plan, own: Ceiling) -> Result<Plan> {
+        let usual = self.standing_of(&plan).next().map(|standing| standing.bounds.run_budget);
+        plan.with_budget(own.or(usual.unwrap_or_default()))
+    }
+
+    /// Those that cover this plan for this caller, if their meters have room.
     pub fn standing_for<'a>(
         &'a self,
         plan: &'a Plan,
         actor: &'a Actor,
         now: Timestamp,
     ) -> impl Iterator<Item = &'a Standing> {
-        self.standing.values().map(AsRef::as_ref).filter(move |standing| {
-            let Bounds { until, input_schema, run_budget, .. } = &standing.bounds;
-            let is_within =
-                |schema: &Schema| plan.input.parse().is_ok_and(|input| schema.check(&input).is_ok());
-            standing.definition_hash == plan.definition_hash
-                && plan.retry.is_none()
-                && now < *until
-                && (actor.is_terminal() || !standing.approvers.contains(actor))
-                && plan.budget.or(*run_budget).is_within(*run_budget)
-                && standing.approvers.len() >= self.quorum_to_run(plan.subject.kind) as usize
-                && input_schema.as_ref().is_none_or(is_within)
-        })
+        self.standing_of(plan).filter(move |standing| self.gap(standing, plan, actor, now).is_none())
+    }
+
+    /// For a plan that has to ask for an approval of its own though its definition has a standing one: why.
+    pub(super) fn why_uncovered(&self, plan: &Plan, actor: &Actor, now: Timestamp) -> Option<String> {
+        let standing = self.standing_of(plan).next()?;
+        let why = self.gap(standing, plan, actor, now).unwrap_or("its runs or its money are used up");
+        Some(format!("standing approval {} does not cover it: {why}", standing.id))
+    }
+
+    fn gap(&self, standing: &Standing, plan: &Plan, actor: &Actor, now: Timestamp) -> Option<&'static str> {
+        let Bounds { until, input_schema, run_budget, .. } = &standing.bounds;
+        let is_within = |schema: &Schema| plan.input.parse().is_ok_and(|input| schema.check(&input).is_ok());
+        let gaps = [
+            (now >= *until, "it has expired"),
+            (!actor.is_terminal() && standing.approvers.contains(actor), "one of its own approvers asks"),
+            (!plan.budget.is_within(*run_budget), "the budget is above its own"),
+            (
+                standing.approvers.len() < self.quorum_to_run(plan.subject.kind) as usize,
+                "a policy now needs more people",
+            ),
+            (!input_schema.as_ref().is_none_or(is_within), "the input is outside its schema"),
+        ];
+        gaps.into_iter().find_map(|(is_gap, why)| is_gap.then_some(why))
     }
 }

@@ -154,7 +154,8 @@ impl Asker<'_> {
             None => Purpose::Start { subject: subject.id.clone(), plan_hash },
         };
         let verb = if plan.retry.is_some() { "retry" } else { "run" };
-        let reason = format!("{verb} {} {}", subject.kind.name(), subject.name);
+        let gap = self.catalog.why_uncovered(plan, self.actor, self.at).map(|why| format!("; {why}"));
+        let reason = format!("{verb} {} {}{}", subject.kind.name(), subject.name, gap.unwrap_or_default());
         let subject_ref = format!("{}#plan={plan_hash}", subject.id);
         self.terms(purpose, ours(action, subject.kind.name(), subject_ref, Some(reason)))
     }

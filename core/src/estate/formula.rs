@@ -21,7 +21,7 @@ impl Formula {
             Ok(parsed) => parsed
                 .free_names()
                 .iter()
-                .find(|name| *name != "_")
+                .find(|name| *name != "_" && *name != "tool")
                 .map(|name| format!("the name `{name}` is not defined")),
             Err(error) => Some(error.to_string()),
         };
@@ -36,10 +36,14 @@ impl Formula {
     }
 
     /// Its value as JSON. `None` if it fails or reads the clock or the seed, which no guard may take for a yes.
-    pub fn value(&self, arguments: &Json) -> Option<String> {
+    pub(super) fn value(&self, arguments: &Json, tool: Option<&str>) -> Option<String> {
         let parsed = self.parsed.get_or_init(|| Expr::parse_code(&self.source).ok()).as_ref()?;
         let spent = Default::default();
-        let names = |name: &str| Some(arguments).filter(|_| name == "_")?.data();
+        let names = |name: &str| match name {
+            "_" => arguments.data(),
+            "tool" => Json::of(&tool).data(),
+            _ => None,
+        };
         parsed
             .eval(&Env { names: &names, now_ms: 0, seed: 0, spent: &spent })
             .ok()

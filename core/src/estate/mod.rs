@@ -13,7 +13,7 @@ use crate::catalog::{Catalog, Edit, Item};
 use crate::ledger::Entry;
 use crate::schema::Schema;
 use crate::spend::{Pace, in_dollars};
-use crate::{Actor, Error, Millis, Result, Timestamp};
+use crate::{Actor, Error, Json, Millis, Result, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -82,14 +82,6 @@ pub enum Consent {
 impl Consent {
     pub fn is_plan(&self) -> bool {
         *self == Self::Plan
-    }
-
-    pub fn is_needed_for(&self, arguments: &crate::Json) -> bool {
-        match self {
-            Self::Plan => false,
-            Self::When(condition) => condition.value(arguments).as_deref() != Some("false"),
-            Self::EachCall | Self::Deny => true,
-        }
     }
 }
 
@@ -209,6 +201,21 @@ impl Action {
     /// Whether `api_call` tools may make requests under its prefix.
     pub fn is_api(&self) -> bool {
         self.http().is_some_and(|http| !http.methods.is_empty())
+    }
+
+    pub fn needs_approval_for(&self, arguments: &Json) -> bool {
+        match &self.approval {
+            Consent::Plan => false,
+            Consent::When(condition) => self.work_out(condition, arguments).as_deref() != Some("false"),
+            Consent::EachCall | Consent::Deny => true,
+        }
+    }
+
+    /// For an MCP server, `_` is the tool's own arguments, and `tool` its name.
+    pub fn work_out(&self, formula: &Formula, arguments: &Json) -> Option<String> {
+        let Some(mcp) = self.mcp() else { return formula.value(arguments, None) };
+        let (tool, own) = mcp.unwrap(arguments.parse().ok()?).unzip();
+        formula.value(&own.as_ref().map_or_else(Json::empty_object, Json::of), tool.as_deref())
     }
 
     pub fn can_spend(&self) -> bool {

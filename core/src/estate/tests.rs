@@ -59,6 +59,19 @@ fn a_setting_that_cannot_be_honoured_is_refused_rather_than_ignored() {
 }
 
 #[test]
+fn trap_a_guard_on_an_mcp_server_sees_the_tools_own_arguments() {
+    let server =
+        action(r#"mcp: {command: [cat]}, approval: {when: "tool == 'drop' or _.get('amount', 0) > 50"}"#)
+            .unwrap();
+    let asks = |tool, amount| {
+        server.needs_approval_for(&Json::of(
+            &serde_json::json!({"tool_name": tool, "arguments": {"amount": amount}}),
+        ))
+    };
+    assert_eq!([asks("refund", 50), asks("refund", 900), asks("drop", 0)], [false, true, true]);
+}
+
+#[test]
 fn an_action_has_exactly_one_address() {
     assert_refused("timeout: 1s", "");
     assert_refused(&format!("{HTTP}, command: [cat]"), "");

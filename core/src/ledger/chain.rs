@@ -96,7 +96,7 @@ impl Chain {
             entries: facts,
             digests,
         };
-        let header = encode(&header, 1024);
+        let header = encode(&header, 512 + 256 * entries.len());
         let seq = self.len;
         (self.len, self.head) = (seq + 1, self.hash(seq, &header));
         let size = payloads.iter().map(|payload| payload.text().len() + 1).sum::<usize>() + 18;

@@ -223,7 +223,8 @@ fn check(reference: &TargetRef, target: &Target, action: &Action, arguments: &Js
         None => action.cost_micro_usd as i64,
     };
     let amount = action.amount.as_ref().map(|amount| {
-        let dollars = amount.value(arguments).and_then(|dollars| from_dollars(dollars.parse().ok()?));
+        let dollars =
+            action.work_out(amount, arguments).and_then(|dollars| from_dollars(dollars.parse().ok()?));
         dollars.ok_or(format!(
             "{reference} counts `{}`, which is not a number from 0 for these arguments",
             amount.source

@@ -157,7 +157,7 @@ impl Run {
             )
         };
         let task = self.task_state().ok_or_else(|| {
-            Error::invalid("only a task takes input; a gate is decided through its approval")
+            Error::invalid("no task of this graph waits for input; a gate is decided through its approval")
         })?;
         match (key, task.oldest_wait().filter(|(.., until)| stamp.at < *until)) {
             (Some(key), _) if task.input_keys.contains(&key) => {}
@@ -171,6 +171,9 @@ impl Run {
                 Fact::Transition(Move { key, ..turn.move_of(Transition::Resume, frame) }),
                 Some(input),
             ),
+            _ if task.oldest_wait().is_some_and(|(.., until)| until <= stamp.at) => {
+                return Err(Error::new(crate::Code::NotFound, "too late: the wait has timed out"));
+            }
             (Some(key), None) if task.early.len() < limits::EARLY_INPUTS => {
                 turn.record(Fact::EarlyInput { key }, Some(input))
             }
@@ -193,6 +196,11 @@ impl Run {
             (_, []) => return Err(Error::conflict("no outcome of this run is unknown")),
             (None, [only]) => *only,
             (Some(step), _) if unknown.contains(&step) => step,
+            (Some(step), [only])
+                if only.strip_prefix(step).is_some_and(|rest| rest.starts_with(['.', ':'])) =>
+            {
+                *only
+            }
             _ => {
                 return Err(Error::conflict(format!(
                     "name a step whose outcome is unknown: {}",

@@ -5,18 +5,39 @@
 
 use super::state::StepState;
 use super::turn::Turn;
-use super::{Effect, Run, RunStatus, StepStatus, World};
+use super::{Effect, Run, RunStatus, RunView, StepStatus, World};
 use crate::RunId;
 use crate::graph::{Step, StepKind};
 
 impl Run {
     /// The runs whose end this one must hear of.
     pub fn relatives(&self) -> Vec<RunId> {
+        self.children().chain(self.origin.parent).filter(|_| !self.status.has_ended()).collect()
+    }
+
+    /// The runs of its `task` steps that are under way.
+    pub fn children(&self) -> impl Iterator<Item = RunId> {
         let running = self.graph_steps().filter(|(step, state)| {
             matches!(step.kind, StepKind::Task { .. }) && state.status == StepStatus::Executing
         });
-        let children = running.filter_map(|(_, state)| state.dispatch_ref.as_ref()?.parse().ok());
-        children.chain(self.origin.parent).filter(|_| !self.status.has_ended()).collect()
+        running.filter_map(|(_, state)| state.dispatch_ref.as_ref()?.parse().ok())
+    }
+}
+
+impl RunView {
+    /// A graph waits for whatever its task waits for.
+    pub fn show_child(&mut self, child: Self) {
+        let step = self.steps.iter_mut().find(|step| step.dispatch_ref == Some(child.id.to_string()));
+        if let (Some(step), Some(current)) = (step, child.steps.iter().find(|step| !step.status.has_ended()))
+        {
+            let is_held = child.paused_reason.is_some();
+            step.status =
+                if is_held && current.status != StepStatus::Pending { current.status } else { step.status };
+            (step.detail, step.progress) = (current.detail.clone(), current.progress);
+        }
+        self.active |= child.active || child.status.has_ended();
+        self.paused_reason = self.paused_reason.or(child.paused_reason);
+        self.awaited_approvals.extend(child.awaited_approvals);
     }
 }
 

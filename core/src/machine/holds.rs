@@ -107,7 +107,8 @@ impl Turn {
             return None;
         }
         let action = target.action.as_ref()?;
-        if call.attempt > 0 || call.is_cleared || !action.approval.is_needed_for(&call.arguments) {
+        let may_repeat = self.may_repeat_effect(id, &call.target);
+        if call.attempt > 0 || call.is_cleared || !may_repeat && !action.needs_approval_for(&call.arguments) {
             return Some(());
         }
         if self.run.awaited_approvals().len() >= limits::CALL_APPROVALS {
@@ -120,9 +121,12 @@ impl Turn {
         }
         let (origin, name, arguments) =
             (self.run.origin.clone(), &target.action_name, call.arguments.clone());
+        let warning = may_repeat
+            .then(|| "an earlier run made another such call here, which this one may repeat".to_owned());
         let terms = self.asker(&origin, world).call(origin.id, origin.plan_hash, id, name, &arguments);
         let until = Some(terms.expires_at);
-        let preview = CallPreview { action: name.clone(), target: action.describe(), arguments, explanation };
+        let preview =
+            CallPreview { action: name.clone(), target: action.describe(), arguments, explanation, warning };
         let (approval_ref, gate_status) =
             (Some(self.ask(terms, Some(Json::of(&preview)), world.catalog)), Some(GateStatus::Pending));
         let detail = Some(format!("call {name}"));

@@ -112,6 +112,11 @@ impl Run {
         }
     }
 
+    pub fn recall_of_main(&self) -> Option<Recall> {
+        let Doing::Looping(looping) = &self.task_state()?.frames.get(&0)?.doing else { return None };
+        Some(Recall::new(0, looping.began))
+    }
+
     pub fn put_back(&mut self, recall: Recall) {
         if let Flow::Task(task) = &mut self.flow
             && let Some(Doing::Looping(looping)) =
@@ -126,7 +131,7 @@ impl Run {
     }
 }
 
-/// Gathers a loop's results from the run's commits, once, as the loop ends.
+/// Gathers a loop's results from the run's commits.
 #[derive(Clone, Debug)]
 pub struct Recall {
     /// The commit in which the loop began.
@@ -140,6 +145,11 @@ pub struct Recall {
 impl Recall {
     pub(super) fn new(frame: FrameId, (since, first_branch): (u64, FrameId)) -> Self {
         Self { since, frame, first_branch, open: HashMap::new(), results: Vec::new() }
+    }
+
+    pub fn in_order(mut self) -> Vec<Json> {
+        self.results.sort_by_key(|(position, _)| *position);
+        self.results.into_iter().map(|(_, result)| result).collect()
     }
 
     pub fn read(&mut self, entry: &Entry<Fact>) {

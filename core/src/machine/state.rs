@@ -216,6 +216,12 @@ impl Run {
         flying.map(|(id, call)| (id.as_str(), call.attempt))
     }
 
+    pub fn is_in_flight(&self, call: &str, attempt: u32) -> bool {
+        self.calls
+            .get(call)
+            .is_some_and(|call| call.attempt == attempt && matches!(call.phase, Phase::InFlight { .. }))
+    }
+
     pub fn unknown_calls(&self) -> impl Iterator<Item = &str> {
         self.calls.iter().filter(|(_, call)| call.phase == Phase::Unknown).map(|(id, _)| id.as_str())
     }

@@ -130,7 +130,7 @@ impl Turn {
             effects: Vec::new(),
             held_by: None,
             lacks: None,
-            entries: Vec::new(),
+            entries: Vec::with_capacity(8),
             payload_bytes: 0,
             spent: Default::default(),
             legacy: None,

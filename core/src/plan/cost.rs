@@ -23,6 +23,7 @@ type Bound = Result<i64, &'static str>;
 
 /// Steps looked at, each time that a loop or a subworkflow comes to them.
 const EFFORT: usize = 200_000;
+const FUEL: usize = 5_000_000;
 
 impl Plan {
     pub fn worst_case(&self) -> Option<WorstCase> {
@@ -47,8 +48,14 @@ impl Plan {
     fn bound(&self) -> Bound {
         match &self.body {
             Body::Task(program) => {
-                let mut walk =
-                    Walk { plan: self, program, entered: Vec::new(), effort: 0, spent: Spent::default() };
+                let mut walk = Walk {
+                    plan: self,
+                    program,
+                    entered: Vec::new(),
+                    effort: 0,
+                    lacks: false.into(),
+                    spent: Spent::default(),
+                };
                 walk.block(program.workflows["main"], walk.input())
             }
             Body::Graph(steps) => {
@@ -79,6 +86,8 @@ struct Walk<'a> {
     program: &'a Program,
     entered: Vec<Block>,
     effort: usize,
+    /// Whether the last evaluation asked for a name that only running gives.
+    lacks: std::cell::Cell<bool>,
     spent: Spent,
 }
 
@@ -93,10 +102,15 @@ impl Walk<'_> {
         value: Option<&Json>,
         work: impl FnOnce(&Json, &Env) -> Result<T, String>,
     ) -> Option<T> {
-        let names = |name: &str| match name {
-            "_" => value?.data(),
-            "arguments" => self.input()?.data(),
-            _ => None,
+        self.lacks.set(false);
+        let names = |name: &str| {
+            let found = match name {
+                "_" => value.cloned(),
+                "arguments" => self.input(),
+                _ => None,
+            };
+            self.lacks.set(self.lacks.get() || found.is_none() && self.program.names.contains(name));
+            found?.data()
         };
         // An identity template gives this back without looking at any name.
         let unknown = Json::of("");
@@ -133,7 +147,7 @@ impl Walk<'_> {
 
     fn step(&mut self, step: &Step, value: Option<&Json>) -> Bound {
         self.effort += 1;
-        if self.effort > EFFORT {
+        if self.effort > EFFORT || self.spent.fuel.get() >= FUEL {
             return Err("it has too many steps to add up");
         }
         let is_priced = |target| self.plan.action(target).is_some_and(Action::can_spend);
@@ -178,7 +192,14 @@ impl Walk<'_> {
         if turns > 1 && self.plan.reached_by(step).any(|target| self.plan.fixed_cost(target) > 0) {
             return Err("a model chooses how often to call a tool that costs money");
         }
-        let messages = self.value_of(&prompt.messages, value).filter(|_| turns == 1);
+        let messages = self.value_of(&prompt.messages, value);
+        let is_certain =
+            value.is_some() && !self.lacks.get() && !self.spent.chance.get() && self.spent.fuel.get() < FUEL;
+        if messages.is_none() && is_certain {
+            // It fails before anything is sent.
+            return Ok(0);
+        }
+        let messages = messages.filter(|_| turns == 1);
         if messages.is_none() && chat.max_input_tokens.is_none() && chat.input_price > 0 {
             return Err("a prompt's length is not known, and its model has no `max_input_tokens`");
         }

@@ -231,7 +231,10 @@ impl TaskDraft {
     }
 
     pub fn is_task(document: &Document) -> bool {
+        let mut keys = document.value.as_object().into_iter().flat_map(|map| map.keys());
         document.value.get("main").is_some()
+            || document.value.get("steps").is_none()
+                && keys.any(|key| crate::source::closest(key, ["main"]).is_some())
     }
 }
 

@@ -149,9 +149,14 @@ impl TryFrom<Json> for Program {
                 fields.get("prompting").and_then(|node| node.value.as_object().cloned()).unwrap_or_default();
             let written = compiler.read_workflows(fields.require("workflows")?.entries()?)?;
             let record = |key| fields.get(key).map(|node| Json::of(node.value));
-            let compiled = compiler.finish(fields.get("input_schema").and_then(|node| Schema::read(&node)), written, record("task"), record("agent"));
-// Approvals name the hash of the text as it was stored, whichever release reads it.
-Some(Program(Compiled { canonical: canonical.clone(), ..compiled }.into()))
+            let compiled = compiler.finish(
+                fields.get("input_schema").and_then(|node| Schema::read(&node)),
+                written,
+                record("task"),
+                record("agent"),
+            );
+            // Approvals name the hash of the text as it was stored, whichever release reads it.
+            Some(Program(Compiled { canonical: canonical.clone(), ..compiled }.into()))
         })
     }
 }
@@ -195,7 +200,8 @@ impl Compiler {
         input_schema: Option<Schema>,
         workflows: Map<String, Value>,
         task: Option<Json>,
-        agent: Option<Json>) -> Compiled {
+        agent: Option<Json>,
+    ) -> Compiled {
         let tools: Vec<&Value> = self.tools.values().map(|tool| &tool.written).collect();
         let mut canonical = json!({"workflows": workflows, "tools": tools, "input_schema": input_schema, "task": task, "agent": agent});
         let Self { workflows, blocks, names, prompting, .. } = self;
@@ -244,10 +250,16 @@ impl Compiler {
                     .span
                     .as_ref()
                     .and_then(|span| text.get(span.start..))
+                    .filter(|rest| !rest.is_empty())
                     .map(|rest| format!(", at `{:.30}`", rest));
                 complain(
                     format!("{error}{}", at.unwrap_or_default()),
-                    "this is a Python expression or f-string; write `{'{'}` for a brace".into(),
+                    if text.trim_start().starts_with("$ ") {
+                        "what follows `$` is a Python expression"
+                    } else {
+                        "this is the body of a Python f-string; write `{'{'}` for a brace"
+                    }
+                    .into(),
                 );
                 return Template::Broken(error.to_string());
             }

@@ -112,16 +112,37 @@ impl Compiler {
             }
         };
         // Defaults were added last, and leaving one out must give the same hash as writing it.
-let keys = ["kind_", "label", key].into_iter().chain(others.iter().copied());
-let written: Written = keys.filter_map(|key| written.remove_entry(key)).collect();
-Some((Step { label, kind, kind_name, summary }, written.into()))
+        let keys = ["kind_", "label", key].into_iter().chain(others.iter().copied());
+        let written: Written = keys.filter_map(|key| written.remove_entry(key)).collect();
+        Some((Step { label, kind, kind_name, summary }, written.into()))
     }
 
     fn map_template(&mut self, node: &Node, is_checked: bool) -> Option<Template> {
         node.entries().map(|_| self.template(node, is_checked))
     }
 
+    /// A condition or a loop's items, for which fixed text is most likely a slip.
+    fn computed(&mut self, node: &Node, is_checked: bool) -> Template {
+        let template = self.template(node, is_checked);
+        if let Template::Expr(expr) = &template
+            && let Some(text) = expr.plain_text()
+        {
+            node.warn(
+                Problem::BadExpression,
+                "this is text, not an expression",
+                format!("did you mean `$ {text:.60}`?"),
+            );
+        }
+        template
+    }
+
     fn branch(&mut self, node: &Node, is_in_loop: bool) -> Option<(Block, Value)> {
+        if node.value.is_array() {
+            return node.refuse(
+                "this takes one step, not a list",
+                "make the list a subworkflow, and write `workflow: NAME` here",
+            );
+        }
         let (step, written) = self.step(node, Place { is_top_of_main: false, is_in_loop })?;
         self.blocks.push(vec![step]);
         Some((self.blocks.len() - 1, written))
@@ -182,7 +203,7 @@ Some((Step { label, kind, kind_name, summary }, written.into()))
         place: Place,
         written: &mut Written,
     ) -> Option<StepKind> {
-        let condition = Some(self.template(condition, place.is_top_of_main));
+        let condition = Some(self.computed(condition, place.is_top_of_main));
         let then = fields.require("then").and_then(|node| self.branch(&node, place.is_in_loop));
         let otherwise = match fields.get("else") {
             Some(node) => {
@@ -214,7 +235,7 @@ Some((Step { label, kind, kind_name, summary }, written.into()))
                 fields.require("then").and_then(|node| self.branch(&node, place.is_in_loop)),
             );
             let (test, (body, step)) = (test?, then?);
-            let condition = (test.value != "_").then(|| self.template(&test, false));
+            let condition = (test.value != "_").then(|| self.computed(&test, false));
             Some((Case { condition, body, name: "case" }, json!({"case": test.value, "then": step})))
         })?;
         let (cases, steps): (Vec<Case>, Vec<Value>) = cases.into_iter().unzip();
@@ -260,17 +281,27 @@ Some((Step { label, kind, kind_name, summary }, written.into()))
             let (items, body) =
                 (inner.require("in"), inner.require("do").and_then(|node| self.branch(&node, true)));
             let (template, items, (body, step)) =
-                (items.as_ref().map(|items| self.template(items, is_checked)), items?, body?);
+                (items.as_ref().map(|items| self.computed(items, is_checked)), items?, body?);
             written[key] = json!({"in": items.value, "do": step});
             return Some(Loop { items: template, bodies: vec![body], ..plain });
         }
-        let items = fields.require("over").map(|node| self.template(&node, false));
+        let items = fields.require("over").map(|node| self.computed(&node, false));
         let width = fields.get("parallelism").and_then(|node| node.integer(1..=limits::PARALLELISM as u64));
         let reduce = fields.get("reduce").and_then(|node| {
             let parsed = Expr::parse_code(node.text(limits::DOCUMENT_BYTES)?);
             (!parsed.as_ref().is_ok_and(Expr::is_append))
                 .then(|| self.expression(&node, parsed, &["results", "_"], false))
         });
+        if let Some(node) = fields
+            .get("initial")
+            .filter(|node| node.value.as_str().is_some_and(|text| text.starts_with("$ ")))
+        {
+            node.warn(
+                Problem::BadValue,
+                "`initial` is literal, so this is text",
+                "write the value itself, like `[]`",
+            );
+        }
         let initial = Json::of(written.entry("initial").or_insert(json!([])));
         let (body, step) = self.branch(own, true)?;
         written[key] = step;

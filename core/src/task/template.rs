@@ -35,7 +35,7 @@ impl Template {
             Self::Literal(value) => Ok(value.clone()),
             Self::Expr(expr) if expr.is_identity() => Ok(input.clone()),
             _ => {
-                let mut text = String::new();
+                let mut text = String::with_capacity(128);
                 self.write(input, env, &mut text)?;
                 Json::from_text(text)
             }

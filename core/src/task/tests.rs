@@ -41,8 +41,11 @@ fn spelling_and_a_tools_credentials_have_no_part_in_a_program() {
         program("main: [{if: $ _, then: {tool: a}}]"),
         program("description: d\nmain: [{then: {arguments: _, tool: a}, if_: $ _}]")
     );
-    assert_eq!(program("main: [{over: a, map: {log: b}, parallelism: 2}]"), program("main: [{over: a, map: {log: b}, parallelism: 2, initial: []}]"));
-assert!(!program(EVERY_KIND).text().contains("hidden"));
+    assert_eq!(
+        program("main: [{over: a, map: {log: b}, parallelism: 2}]"),
+        program("main: [{over: a, map: {log: b}, parallelism: 2, initial: []}]")
+    );
+    assert!(!program(EVERY_KIND).text().contains("hidden"));
 }
 
 #[test]
@@ -74,12 +77,14 @@ fn what_julep_accepts_and_looks_wrong_is_a_warning() {
         "  - log: $ 1 +",
         "  - workflow: absent",
         "  - log: $ steps['absent']",
+        "  - {if: len(_) > 2, then: {log: big}}",
     ];
     let expected = [
         (3, Problem::UnknownKey),
         (4, Problem::BadExpression),
         (5, Problem::UnknownStep),
         (6, Problem::UnknownStep),
+        (7, Problem::BadExpression),
     ];
     assert_eq!(places(&read(&lines.join("\n")).unwrap().warnings), expected);
 }

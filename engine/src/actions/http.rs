@@ -11,7 +11,7 @@ use countersign_core::machine::Outcome;
 use countersign_core::plan::{TargetRef, Via};
 use countersign_core::{Json, Millis, Tenant, limits};
 use hmac::{Hmac, KeyInit, Mac};
-use http::{HeaderValue, Request, StatusCode, header};
+use http::{HeaderName, HeaderValue, Request, StatusCode, header};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper_util::client::legacy::{ResponseFuture, connect::capture_connection};
 use serde_json::{Map, Value, json};
@@ -98,8 +98,11 @@ fn request(call: &Call, http: &Http, arguments: &Json) -> Result<(Request<Full<B
         _ => Request::builder()
             .method(http.method.as_str())
             .uri(http.url.as_deref().unwrap_or_default())
-            .header("countersign-run", call.run.to_string())
-            .header("countersign-step", &dispatch.call),
+            .header(
+                const { HeaderName::from_static("countersign-run") },
+                &*call.run.0.as_hyphenated().encode_lower(&mut [0; 36]),
+            )
+            .header(const { HeaderName::from_static("countersign-step") }, &dispatch.call),
     };
     let value = |lead: &str, setting: &Setting| {
         let text = [lead, call.secrets.fill(setting)?].concat();
@@ -120,7 +123,7 @@ fn request(call: &Call, http: &Http, arguments: &Json) -> Result<(Request<Full<B
     }
     // A provider would answer a model's later attempts with the first one's error.
     if kind != Exchange::Chat {
-        request = request.header("idempotency-key", &dispatch.key);
+        request = request.header(const { HeaderName::from_static("idempotency-key") }, &dispatch.key);
     }
     request
         .body(Full::from(body))

@@ -53,7 +53,11 @@ impl Context {
         };
         let used = meter.map(|meter| Used {
             runs: meter.runs(Period::Total, now),
-            spent: meter.spent(Period::Total, now),
+            spent: view
+                .standing
+                .as_ref()
+                .filter(|bounds| !bounds.total_budget.is_open())
+                .map(|_| meter.spent(Period::Total, now)),
         });
         Ok(ApprovalView { plan, used, call: approval.call(), ..view })
     }

@@ -40,11 +40,8 @@ impl Context {
         let metadata = request.metadata.clone().filter(|metadata| !metadata.is_empty()).map(Value::Object);
         let metadata = self.masked(metadata.as_ref()).await?.as_ref().map(Json::of);
         let run = transact!(self, |tx| {
-            let plan = self
-                .plan_task(&task, &tx.catalog)
-                .await?
-                .with_input(input.as_ref())
-                .with_budget(request.budget)?;
+            let plan = self.plan_task(&task, &tx.catalog).await?.with_input(input.as_ref());
+            let plan = tx.catalog.budgeted(plan, request.budget)?;
             match self.admit(&mut tx, &plan, request).await? {
                 Ok(()) => Ok(self.create_execution(&mut tx, plan, metadata.clone()).await?),
                 Err(error) => {
@@ -81,8 +78,7 @@ impl Context {
             let approval = tx.new_approval_id();
             return tx.create_run(actor, plan, Warrant::Awaited(approval), extras).await;
         };
-        let budget = plan.budget.or(standing.bounds.run_budget);
-        tx.create_run(actor, plan.with_budget(budget)?, Warrant::Standing(&standing), extras).await
+        tx.create_run(actor, plan, Warrant::Standing(&standing), extras).await
     }
 
     /// The inner error is a refusal. Under a quota, it counts the execution in the commit that creates it.

@@ -1,6 +1,7 @@
 //! Reading runs, waiting for them, and the commands that people give them.
 
 use super::Context;
+use super::listing::Items;
 use super::page::{Page, Paging};
 use crate::streams::Loaded;
 use crate::tx::{Patience, Tx, transact};
@@ -10,11 +11,13 @@ use countersign_core::approval::{Approval, ApprovalStatus};
 use countersign_core::catalog::route::Route;
 use countersign_core::graph::{Step, StepKind};
 use countersign_core::ledger::{Index, Stamp};
-use countersign_core::machine::{Decision, Resolution, Run, RunStatus, RunView, StepStatus, Warrant};
+use countersign_core::machine::{
+    Decision, PausedReason, Resolution, Run, RunStatus, RunView, StepStatus, Warrant,
+};
 use countersign_core::plan::{Body, Preview, Subject, SubjectKind};
 use countersign_core::spend::Ceiling;
 use countersign_core::workflow::Workflow;
-use countersign_core::{Error, Millis, Result, RunId, limits};
+use countersign_core::{Error, Json, Millis, Result, RunId, limits};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -58,7 +61,46 @@ impl Context {
 
     pub async fn run(&self, id: RunId, workflow: Option<&str>, wait: &Wait) -> Result<RunView> {
         let run = self.await_run(self.load_run(id, workflow).await?, wait).await?;
-        Ok(run.view(&self.catalog()))
+        let mut view = run.view(&self.catalog());
+        for child in run.children().collect::<Vec<_>>() {
+            view.show_child(self.load_run(child, None).await?.get()?.summary(&self.catalog()));
+        }
+        Ok(view)
+    }
+
+    /// The finished items of the loop that a task's `main` is in, or was in when it ended.
+    pub async fn finished_items(&self, id: RunId) -> Result<Items<Json>> {
+        let run = self.load_run(id, None).await?;
+        let Some(mut recall) = run.get()?.recall_of_main() else { return Ok(Items { items: Vec::new() }) };
+        self.engine
+            .each_commit::<Run>(run.stream(), recall.since, |commit| {
+                commit.entries.iter().for_each(|entry| recall.read(entry));
+                Ok(())
+            })
+            .await?;
+        Ok(Items { items: recall.in_order() })
+    }
+
+    /// The run that a command about `id` is for: a graph's task, if that is what is paused for this reason.
+    async fn addressee(
+        &self,
+        id: RunId,
+        workflow: Option<&str>,
+        reason: PausedReason,
+    ) -> Result<Loaded<Run>> {
+        let run = self.load_run(id, workflow).await?;
+        for child in run
+            .get()?
+            .children()
+            .filter(|_| run.get().is_ok_and(|run| run.unknown_calls().next().is_none()))
+            .collect::<Vec<_>>()
+        {
+            let child = self.load_run(child, None).await?;
+            if child.get()?.paused_reason(&self.catalog()) == Some(reason) {
+                return Ok(child);
+            }
+        }
+        Ok(run)
     }
 
     /// The plan that a run executes.
@@ -154,8 +196,8 @@ impl Context {
         key: Option<&str>,
     ) -> Result<RunView> {
         self.caller.require(Tier::Write)?;
-        let input = countersign_core::Json::of(&self.masked(input).await?);
-        self.command(self.load_run(id, None).await?, "resume", |run, stamp| {
+        let input = Json::of(&self.masked(input).await?);
+        self.command(self.addressee(id, None, PausedReason::AwaitingInput).await?, "resume", |run, stamp| {
             run.resume(stamp, input.clone(), key)
         })
         .await
@@ -171,7 +213,8 @@ impl Context {
         let resolution =
             &Resolution { output: self.masked(resolution.output.as_ref()).await?, ..resolution.clone() };
         let decide = |run: &Run, stamp| run.resolve(stamp, &self.caller.actor, resolution);
-        self.command(self.load_run(id, workflow).await?, "resolve", decide).await
+        self.command(self.addressee(id, workflow, PausedReason::OutcomeUnknown).await?, "resolve", decide)
+            .await
     }
 
     /// Opens the approval of another budget for a run.

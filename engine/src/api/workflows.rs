@@ -230,7 +230,8 @@ impl Context {
 
     async fn preview(&self, plan: Plan, request: &DryRun) -> Result<Preview> {
         let input = self.masked(request.input.as_ref()).await?;
-        Ok(plan.with_input(input.as_ref()).with_budget(request.budget)?.preview(&self.catalog()))
+        let catalog = self.catalog();
+        Ok(catalog.budgeted(plan.with_input(input.as_ref()), request.budget)?.preview(&catalog))
     }
 
     /// The dry run of a definition that is not stored. Its hash is the one that it will have once it is.
@@ -239,7 +240,7 @@ impl Context {
         let (plan, enabled) =
             plan_document(self.tenant(), &document, request.input.as_ref(), &self.catalog(), Some(self))
                 .await?;
-        Ok(Preview { enabled, ..plan.with_budget(request.budget)?.preview(&self.catalog()) })
+        Ok(Preview { enabled, ..self.catalog().budgeted(plan, request.budget)?.preview(&self.catalog()) })
     }
 }
 

@@ -50,7 +50,7 @@ impl Engine {
         }
         let name = vault_name(tenant, vault);
         let Some(sealed) = self.store.blob(&name).await? else {
-            return Err(match self.refresh_catalog(tenant).await?.vault() == Some(vault) {
+            return Err(match Box::pin(self.refresh_catalog(tenant)).await?.vault() == Some(vault) {
                 true => Error::corrupt("the store has lost its secrets"),
                 false => Error::new(Code::Contended, "a secret changed meanwhile; try again"),
             });

@@ -107,7 +107,11 @@ impl Tx<'_> {
                 read: self.batch.checks.iter().cloned().chain(meters).collect(),
             };
             // A run on the move is cached only now and then: whoever reads it catches up by a few commits.
-            let is_worth_keeping = run.calls_in_flight().next().is_none() || before.chain.len % 16 == 1;
+            let is_over = run.status.has_ended();
+            let is_worth_keeping =
+                !is_over && (run.calls_in_flight().next().is_none() || before.chain.len % 16 == 15);
+            // Ended runs would push everything else out of the cache, and out of the processor's.
+            self.ended.extend(is_over.then(|| before.stream().clone()));
             let after = self.append_uncached(before, &entries, run, Some(&cause));
             self.written.extend(is_worth_keeping.then(|| crate::recent::Kept::of(&after)).flatten());
             if let Some(snapshot) = after.get()?.snapshot(&after.chain) {
@@ -135,11 +139,11 @@ impl Tx<'_> {
                     self.wake(child.stream(), self.stamp.at);
                 }
                 Effect::SpendApproval(id) => {
-                    let approval = self.guard_approval(id).await?;
+                    let approval = Box::pin(self.guard_approval(id)).await?;
                     self.append(&approval, &[Entry::bare(approval::Fact::Spent { run: after.get()?.id() })])?;
                 }
                 Effect::WithdrawApproval(id) => {
-                    let approval = self.guard_approval(id).await?;
+                    let approval = Box::pin(self.guard_approval(id)).await?;
                     if let Some(closing) = approval.get()?.withdraw(None, self.stamp.at) {
                         self.amend_approval(&approval, &[closing])?;
                     }

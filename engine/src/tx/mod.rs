@@ -32,6 +32,7 @@ pub(crate) struct Tx<'a> {
     wakes: Vec<(StreamId, Timestamp)>,
     edited_catalog: Option<Loaded<Catalog>>,
     written: Vec<crate::recent::Kept>,
+    ended: Vec<StreamId>,
     ids_drawn: usize,
     approvals: BTreeMap<ApprovalId, Loaded<Approval>>,
     meters: BTreeMap<MeterKey, Loaded<Meter>>,
@@ -99,6 +100,7 @@ impl<'a> Tx<'a> {
             wakes,
             edited_catalog: None,
             written: Vec::new(),
+            ended: Vec::new(),
             ids_drawn: 0,
             approvals,
             meters,
@@ -113,7 +115,7 @@ impl<'a> Tx<'a> {
     }
 
     pub async fn load<S: Fold>(&self, id: impl std::fmt::Display) -> Result<Loaded<S>> {
-        self.engine.load(self.tenant.stream(S::KIND, id)).await
+        Box::pin(self.engine.load(self.tenant.stream(S::KIND, id))).await
     }
 
     pub fn blank<S: Fold>(&self, id: impl std::fmt::Display) -> Loaded<S> {
@@ -243,11 +245,12 @@ impl<'a> Tx<'a> {
         }
         if let Err(error) = Self::write(self.engine, &batch).await {
             if error.code == Code::Contended {
-                self.engine.refresh_catalog(self.tenant).await?;
+                Box::pin(self.engine.refresh_catalog(self.tenant)).await?;
             }
             return Err(error);
         }
         self.written.into_iter().for_each(|kept| self.engine.recent.keep(kept));
+        self.ended.iter().for_each(|run| self.engine.recent.forget(run));
         if let Some(catalog) = self.edited_catalog {
             self.tenant.install(catalog);
         }

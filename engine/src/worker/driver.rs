@@ -26,7 +26,7 @@ struct Driver<'a> {
     invocation: Option<Invocation>,
     run: Loaded<Run>,
     /// The attempts that this driver sent, until their outcomes are committed.
-    sent: Vec<(String, u32)>,
+    sent: BTreeMap<String, u32>,
     listening: JoinSet<(String, u32, Sent)>,
     heard: Vec<Report>,
     legacy: Option<Arc<Legacy>>,
@@ -114,7 +114,7 @@ impl Driver<'_> {
                 tokio::time::sleep(Duration::from_millis(rand::random_range(longest / 2..=longest))).await;
             }
             setbacks += 1;
-            self.catch_up().await;
+            Box::pin(self.catch_up()).await;
         }
     }
 
@@ -157,7 +157,7 @@ impl Driver<'_> {
         (self.run, self.marker_is_early) = (after, is_moving);
         self.heard.clear();
         let run = self.run.get()?;
-        self.sent.retain(|sent| run.calls_in_flight().any(|flying| flying == (&sent.0, sent.1)));
+        self.sent.retain(|call, attempt| run.is_in_flight(call, *attempt));
         if let Some(secrets) = secrets {
             self.send(dispatches, &secrets, unchecked.is_empty()).await?;
         } else if !is_moving && due.is_some() && !self.still_holds(&unchecked).await {
@@ -184,7 +184,7 @@ impl Driver<'_> {
         let run = self.run.get()?;
         let plan = &run.plan;
         let files = if pins_files(plan) {
-            files::of_targets(plan.targets.keys(), &tx.catalog).await
+            Box::pin(files::of_targets(plan.targets.keys(), &tx.catalog)).await
         } else {
             Files::new()
         };
@@ -196,7 +196,7 @@ impl Driver<'_> {
         };
         let (mut approvals, mut look_again) = (BTreeMap::new(), Timestamp::NEVER);
         for id in run.awaited_approvals() {
-            match tx.guard_approval(id).await.and_then(Loaded::into_state) {
+            match Box::pin(tx.guard_approval(id)).await.and_then(Loaded::into_state) {
                 Ok(approval) => drop(approvals.insert(id, approval)),
                 Err(error) => {
                     tracing::warn!(approval = %id, %error, "its gate keeps waiting");
@@ -208,9 +208,7 @@ impl Driver<'_> {
         for id in run.relatives() {
             ended_relatives.extend(Box::pin(tx.guard_relative(id)).await?.map(|relative| (id, relative)));
         }
-        let is_ours = |(call, attempt): &(&str, u32)| {
-            self.sent.iter().any(|sent| sent.0 == *call && sent.1 == *attempt)
-        };
+        let is_ours = |(call, attempt): &(&str, u32)| self.sent.get(*call) == Some(attempt);
         let orphans = run.calls_in_flight().filter(|flying| self.shift.is_sole_worker && !is_ours(flying));
         let lost = |(call, attempt): (&str, u32)| Report {
             call: call.into(),
@@ -253,7 +251,7 @@ impl Driver<'_> {
         let reread = if was_checked { None } else { Some(engine.refresh_catalog(tenant).await) };
         let run = self.run.get()?;
         for dispatch in dispatches {
-            self.sent.push((dispatch.call.clone(), dispatch.attempt));
+            self.sent.insert(dispatch.call.clone(), dispatch.attempt);
             if reread.as_ref().is_some_and(|catalog| {
                 !catalog.as_ref().is_ok_and(|catalog| run.may_still_send(&dispatch, catalog))
             }) {
@@ -309,7 +307,7 @@ impl Driver<'_> {
         let mut ended = tokio::select! {
             biased;
             Some(ended) = self.listening.join_next() => Some(ended),
-            () = self.shift.signal.notified() => return self.catch_up().await,
+            () = self.shift.signal.notified() => return Box::pin(self.catch_up()).await,
             () = tokio::time::sleep(now.until(alarm.unwrap_or(now)).duration()), if alarm.is_some() => None,
             true = async { self.shift.draining.wait_for(|draining| *draining).await.is_ok() }, if is_resting => None,
         };

@@ -171,7 +171,7 @@ impl<'a> Attendant<'a> {
             Exit::Failed | Exit::Refused | Exit::Expired if run.subject.kind != SubjectKind::Schedule => {
                 out.say(format!("To run what is left under a fresh approval: countersign redrive {id}"));
             }
-            Exit::Success if let Some(failed) = run.failed_items => out.say(format!("{failed} item(s) failed. To run only those again: countersign redrive {id}")),
+            Exit::Success if run.failed_items.is_some() => out.say(format!("To run only the failed items again: countersign redrive {id}")),
 _ => {}
         }
         out.result(&result, |_| out.output("Output:", run));

@@ -116,7 +116,7 @@ pub async fn plan(definition: &Definition, global: &Global, out: Output) -> Resu
                 local_store(global).await?.as_ref(),
             )
             .await?;
-            Preview { enabled, ..plan.with_budget(definition.budget.ceiling())?.preview(&catalog) }
+            Preview { enabled, ..catalog.budgeted(plan, definition.budget.ceiling())?.preview(&catalog) }
         }
     };
     out.result(&preview, |preview| out.plan(preview));

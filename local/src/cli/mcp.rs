@@ -193,7 +193,7 @@ impl ServerHandler for Server {
 
 fn read<T: DeserializeOwned>(arguments: Map<String, Value>) -> Result<T> {
     let invalid = |cause| Error::invalid(format!("the arguments are not valid: {cause}")).into();
-    serde_json::from_value(arguments.into()).map_err(invalid)
+    serde_path_to_error::deserialize(Value::from(arguments)).map_err(invalid)
 }
 
 fn deadline(seconds: u64) -> Instant {

@@ -54,10 +54,24 @@ impl Operator {
 
     pub async fn output(&self, run: RunId) -> Result<Exit> {
         let run: RunView = self.client.get(&format!("{ORCHESTRATION}/runs/{run}")).await?;
-        let Some(output) = run.output.as_ref().filter(|_| run.status.has_ended()) else {
-            return Err(
-                Error::conflict(format!("run {} is {}, and has no output", run.id, run.status)).into()
-            );
+        let output = match run.output.clone().filter(|_| run.status.has_ended()) {
+            Some(output) => output,
+            None => {
+                let items = self
+                    .client
+                    .get::<Value>(&format!("{ORCHESTRATION}/runs/{}/items", run.id))
+                    .await?["items"]
+                    .take();
+                let count = items.as_array().map_or(0, Vec::len);
+                write(
+                    std::io::stderr(),
+                    &format!(
+                        "The run is {}, so these are only the {count} finished item(s) of its present loop.\n",
+                        run.status
+                    ),
+                );
+                Json::of(&items)
+            }
         };
         let items =
             output.parse::<Vec<Json>>().ok().filter(|_| !self.out.json).unwrap_or(vec![output.clone()]);

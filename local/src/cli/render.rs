@@ -92,7 +92,7 @@ impl Output {
     pub fn step(self, step: &StepView, run: &RunView) {
         let width = run.steps.iter().map(|step| step.r#ref.len()).max().unwrap_or(0);
         let progress = step.progress.map(|(done, all)| {
-            let counts = [(step.running, "running"), (step.failed, "failed")].map(|(count, word)| {
+            let counts = [(step.running, "begun"), (step.failed, "failed")].map(|(count, word)| {
                 count.filter(|count| *count > 0).map(|count| format!(", {count} {word}"))
             });
             format!(
@@ -124,7 +124,15 @@ impl Output {
     pub fn run_status(self, run: &RunView) {
         let paused = run.paused_reason.map(|reason| format!(", paused ({})", word(reason)));
         let detail = run.detail.as_ref().map(|detail| format!(": {detail}"));
-        self.say(format!("Run {} is {}{}{}", run.id, run.status, or_blank(paused), or_blank(detail)));
+        let failed = run.failed_items.map(|count| format!(", with {count} failed item(s)"));
+        self.say(format!(
+            "Run {} is {}{}{}{}",
+            run.id,
+            run.status,
+            or_blank(failed),
+            or_blank(paused),
+            or_blank(detail)
+        ));
     }
 
     pub fn run(self, run: &RunView) {
@@ -167,6 +175,7 @@ impl Output {
     pub fn call(self, call: &CallPreview) {
         self.say(format!("Call       {} ({})", call.action, call.target));
         self.say(format!("Arguments  {}", call.arguments.text()));
+        call.warning.iter().for_each(|warning| self.say(format!("Warning    {warning}")));
         call.explanation.iter().for_each(|text| self.say(format!("The model says, unchecked: {text}")));
     }
 
@@ -207,16 +216,14 @@ impl Output {
             .iter()
             .filter(|_| approval.call.is_some())
             .for_each(|hash| self.say(format!("Call hash  {hash}")));
-        for used in approval.used.iter() {
-            self.say(format!(
-                "Used       {} run(s); {}",
-                used.runs,
-                spending(&Spend {
-                    spent: used.spent,
-                    reserved: Default::default(),
-                    limit: Default::default()
-                })
-            ));
+        if let Some(used) = approval.used {
+            let spent = used.spent.map(|spent| {
+                format!(
+                    "; {}",
+                    spending(&Spend { spent, reserved: Default::default(), limit: Default::default() })
+                )
+            });
+            self.say(format!("Used       {} run(s){}", used.runs, or_blank(spent)));
         }
         self.approvals(std::slice::from_ref(approval));
     }

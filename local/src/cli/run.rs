@@ -41,7 +41,7 @@ pub async fn run(args: &RunArgs, global: &Global, out: Output) -> Result<Exit> {
         )
         .await?;
         plan.check_input()?;
-        plan.with_budget(budget)?.check_previewed(args.hash)?;
+        catalog.budgeted(plan, budget)?.check_previewed(args.hash)?;
     }
     let client = Client::connect(global, true).await?;
     if let Some(estate) = &estate {
@@ -186,13 +186,7 @@ async fn unfinished_run(
         let is_same_graph =
             |workflow: &Workflow| run.subject.id == workflow.id && workflow.updated_at < Some(run.started_at);
         let approved: Preview = client.get(&format!("{runs}/{}/plan", run.id)).await?;
-        // A standing approval may have given it a budget.
-        if (approved.definition_hash, &approved.input, plan.budget)
-            == (plan.definition_hash, &plan.input, None)
-            && approved.retry.is_none()
-        {
-            return Ok(Some(run.id));
-        }
+
         if approved.input != plan.input || !workflow.map_or(approved.voided_by.is_some(), is_same_graph) {
             continue;
         }

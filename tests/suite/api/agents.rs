@@ -197,4 +197,5 @@ async fn an_unknown_outcome_holds_the_conversation_until_it_is_resolved() {
     assert_eq!(w.sent(CHAT), 1);
     w.resolve(&run, true).await.expect(200);
     assert_eq!((&w.ended(&run).await["output"], w.sent("deploy")), (&json!("Done."), 1));
+    assert_eq!(told(&w)[0].1, r#"{"done":true}"#);
 }

@@ -336,6 +336,18 @@ async fn promise_02_a_task_step_runs_its_pinned_task_under_the_graphs_approval()
 }
 
 #[tokio::test]
+async fn a_graph_shows_what_its_task_waits_for_and_passes_the_answer_on() {
+    let w = World::new().await;
+    let waiting = w.editor.create("/tasks", task(json!([{"wait_for_input": {"info": {}}}]))).await;
+    let run = w.start(&[step("ask", "task", json!({"task_id": waiting["id"]}), &[])]).await;
+    w.reached(&run, "ask", "waiting_input")
+        .await
+        .has(json!({"paused_reason": "awaiting_input", "active": false}));
+    w.editor.put(&execution_path(&run), json!({"input": 7})).await.expect(200);
+    assert_eq!(w.ended(&run).await["output"], json!({"ask": 7}));
+}
+
+#[tokio::test]
 async fn cancelling_a_graph_cancels_its_task_and_no_retry_repeats_it() {
     let w = World::new().await;
     let waiting =

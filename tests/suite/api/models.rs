@@ -63,6 +63,8 @@ async fn an_answer_that_is_not_what_was_asked_for_fails_its_step() {
         w.target.script(CHAT, [answer]);
         w.complete(asking.clone()).await["detail"].mentions(why);
     }
+    w.target.script(CHAT, [Answer { body: says("").body.replace("stop", "content_filter"), ..says("") }]);
+    w.complete(json!([{"prompt": "Hello", "unwrap": true}])).await["detail"].mentions("gave no answer");
     w.target.script(CHAT, [says(r#"{"code": "xx"}"#)]);
     w.complete(asking).await.has(json!({"output": r#"{"code": "xx"}"#}));
 }
@@ -94,6 +96,8 @@ async fn a_dry_run_gives_the_worst_case_or_says_what_bounds_it() {
     };
     let over_docs = json!({"over": "$ _.docs", "map": prompt});
     assert_eq!(worst(json!([over_docs, {"tool": "deploy"}]), json!({})).await["cost_micro_usd"], 800_000);
+    let reading = json!({"over": "$ [{'text': 'a'}, {}]", "map": prompt.with(json!({"prompt": "$ _.text"}))});
+    assert_eq!(worst(json!([reading]), json!({})).await["cost_micro_usd"], 100_000);
     for unknown in [over_docs, json!({"foreach": {"in": "$ _", "do": prompt}})] {
         let main = json!([{"tool": "build"}, unknown]);
         worst(main.clone(), json!({})).await.has(json!({"cost_micro_usd": null}))["detail"]

@@ -59,6 +59,7 @@ async fn a_raise_can_be_named_and_one_that_is_rejected_loses_no_work() {
     w.until(&run, "the raise is spent", |run| spend(run) == [3, 0, 3]).await;
     w.approver.vote(w.awaited(&run, 1).await[0]["id"].text(), "reject").await.expect(200);
     w.ended(&run).await["detail"].mentions("the raise was rejected");
+    assert_eq!(w.viewer.read(&under(RUNS, &run, "items")).await["items"].list().len(), 3);
     let (_, again) = w.redrive(&run, json!({})).await;
     assert_eq!((again["output"].list().len(), spend(&again), w.sent(CHAT)), (6, [3, 0, 3], 6));
 }

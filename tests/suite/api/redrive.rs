@@ -53,6 +53,32 @@ async fn finished_turns_and_inputs_are_kept_and_an_answer_that_failed_is_asked_a
 }
 
 #[tokio::test]
+async fn a_model_that_starts_afresh_repeats_no_effect_unasked() {
+    let w = World::new().await;
+    let paying = |arguments: &str| calls(&[("deploy", json!(arguments))]);
+    w.target.script(
+        CHAT,
+        [
+            paying(r#"{"to": "A", "sum": 20}"#),
+            answer(400),
+            paying(r#"{"sum": 20.0, "to": "A"}"#),
+            paying(r#"{"to": "A", "sum": 19.99}"#),
+        ],
+    );
+    let first = w.complete(json!([agent_step(&["deploy"])])).await;
+    let revised = json!({"name": "task", "main": [{"log": "new"}, agent_step(&["deploy"]).with(json!({"prompt": "Take care."}))]});
+    let (path, request) =
+        (under(RUNS, &first, "retry"), json!({"task_id": w.editor.create("/tasks", revised).await["id"]}));
+    let approval = w.editor.post(&path, request.clone()).await.expect(202)["approval_ref"].take();
+    w.approve(approval.text()).await;
+    let again =
+        w.editor.post(&path, request.with(json!({"approval_ref": approval}))).await.expect(200)["run"].take();
+    let asked = w.awaited(&again, 1).await.remove(0);
+    asked["call"]["warning"].mentions("may repeat");
+    assert_eq!((w.sent("deploy"), asked["call"]["arguments"]["sum"].to_string()), (1, "19.99".into()));
+}
+
+#[tokio::test]
 async fn a_graph_is_retried_on_its_latest_revision_without_the_steps_that_stayed() {
     let w = World::new().await;
     w.target.script("deploy", [answer(400)]);

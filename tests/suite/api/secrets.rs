@@ -128,6 +128,8 @@ async fn a_secret_is_used_only_whole_and_only_where_it_is_granted() {
     for (step, why) in [
         (sending("build", "$ secrets.CI_TOKEN"), "the estate grants action build"),
         (sending("deploy", "$ secrets.CI_TOKEN.upper()"), "placed whole"),
+        (sending("deploy", "$ urllib.parse.quote(secrets.CI_TOKEN)"), "placed whole"),
+        (sending("deploy", "$ dump_json([secrets.CI_TOKEN])"), "placed whole"),
         (json!({"prompt": "{secrets.CI_TOKEN}"}), "only in the arguments"),
     ] {
         w.complete(json!([step])).await["detail"].mentions(why);

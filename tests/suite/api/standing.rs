@@ -84,6 +84,21 @@ async fn its_budgets_bound_each_run_and_all_of_them() {
     let dollars = |count: u64| json!({"cost_micro_usd": count * 1_000_000});
     let (task, _) = standing(&w, json!({"run_budget": dollars(2), "total_budget": dollars(3)})).await;
     assert!(!is_covered(&w.editor, &task, one().with(json!({"budget": dollars(3)}))).await);
+    let previewed =
+        w.viewer.post(&under("/tasks", &task, "dry-run"), json!({"input": {"items": []}})).await.expect(200);
+    let execution = w
+        .editor
+        .create(
+            &under("/tasks", &task, "executions"),
+            json!({"input": {"items": []}, "plan_hash": previewed["plan_hash"]}),
+        )
+        .await;
+    assert_eq!(
+        (&previewed["budget"], &execution["metadata"]["plan_hash"]),
+        (&dollars(2), &previewed["plan_hash"])
+    );
+    w.viewer.items(&format!("{APPROVALS}?status=pending")).await[0]["reason"]
+        .mentions("the budget is above its own");
     for (why, sent) in [("raise its budget from $2", 2), ("standing approval", 3)] {
         let run = w.try_execute(&task, json!({"items": [1, 2, 3]})).await.expect(201);
         w.awaited(&run, 1).await[0]["reason"].mentions(why);

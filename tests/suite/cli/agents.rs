@@ -53,7 +53,7 @@ async fn a_batch_pauses_at_its_budget_carries_on_past_a_failure_and_is_redriven(
     let id = text(&paused["run"]);
     let raise = desk.json(&format!("raise {id} --budget 1")).await;
     desk.json(&format!("approve {}", text(&raise["id"]))).await;
-    desk.run(&format!("watch {id}")).await.expect(exit::SUCCESS).mentions(&["1 item(s) failed"]);
+    desk.run(&format!("watch {id}")).await.expect(exit::SUCCESS).mentions(&["1 failed item(s)"]);
 
     model.respond(CHAT, |_| says("Late."));
     let again = desk.json(&format!("redrive {id} --failed-only --yes")).await;

@@ -102,6 +102,13 @@ fn runs(api: &mut Api) {
     api.route("GET /runs/{run}/plan", Read, 200, "Show a run's plan", |c: Call| async move {
         c.context.run_plan(c.run()?).await
     });
+    api.route(
+        "GET /runs/{run}/items",
+        Read,
+        200,
+        "List the finished items of a task's present loop",
+        |c: Call| async move { c.context.finished_items(c.run()?).await },
+    );
     api.route("GET /runs/{run}/entries", Read, 200, "Read a run's entries", |c: Call| async move {
         c.context.run_entries(c.run()?, &c.paging).await
     });

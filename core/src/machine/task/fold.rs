@@ -123,9 +123,7 @@ impl TaskState {
 
     fn forget_calls(&mut self, frame: FrameId) -> Option<()> {
         if !self.calls.is_empty() {
-            let calls: Vec<String> =
-                self.calls_of(self.frames.get(&frame)?).map(|(id, _)| id.clone()).collect();
-            calls.iter().for_each(|id| drop(self.calls.remove(id)));
+            self.calls.extract_if(self.frames.get(&frame)?.calls(), |_, _| true).for_each(drop);
         }
         Some(())
     }

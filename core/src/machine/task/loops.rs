@@ -50,8 +50,9 @@ impl Turn {
             if looping.results.is_empty() {
                 return self.close(id, frame, program, so_far.clone(), false);
             }
-            let initial: Vec<Json> =
-                so_far.parse().map_err(|_| "without `reduce`, `initial` must be a list".to_owned())?;
+            let initial: Vec<Json> = so_far
+                .parse()
+                .map_err(|_| "results are appended to `initial`, which must be a literal list".to_owned())?;
             return self.close(
                 id,
                 frame,

@@ -229,6 +229,14 @@ impl Frame {
         }
     }
 
+    /// The ids of its present step's calls: its own, or a turn's with those that follow it after a dot.
+    fn calls(&self) -> std::ops::Range<String> {
+        let (first, past) =
+            self.talk.as_ref().map_or_else(|| (self.place(), " "), |talk| (talk.call(self), "/"));
+        let end = [&first, past].concat();
+        first..end
+    }
+
     /// The id of its current step, and so of that step's call.
     pub fn place(&self) -> String {
         if self.history.is_some() { format!("{}.{}", self.path, self.step) } else { self.path.to_string() }
@@ -252,9 +260,7 @@ impl TaskState {
 
     /// The calls of a frame's present step.
     pub fn calls_of(&self, frame: &Frame) -> impl Iterator<Item = (&String, &StepState)> {
-        let first = frame.talk.as_ref().map_or_else(|| frame.place(), |talk| talk.call(frame));
-        let end = format!("{first}{}", if frame.talk.is_some() { "/" } else { " " });
-        self.calls.range(first..end)
+        self.calls.range(frame.calls())
     }
 
     pub fn leaf_frames(&self) -> impl Iterator<Item = (FrameId, &Frame)> {

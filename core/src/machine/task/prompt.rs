@@ -166,6 +166,12 @@ impl Turn {
                 Err(why) => self.refuse_arguments(call, &why),
             }
         }
+        // A bare null would leave a model to think that nothing was done.
+        if self.task().calls.get(call).is_some_and(|known| {
+            known.status.has_succeeded() && known.reply.as_ref().is_none_or(|reply| reply.text() == "null")
+        }) {
+            return Ok(Answer::Given(json!({"done": true}).to_string()));
+        }
         match self.result_of(call) {
             Ok(result) => Ok(result.map_or(Answer::Pending, |output| Answer::Given(as_text(&output)))),
             Err(Failure { why, ends_run: false }) => Ok(Answer::Given(json!({"error": why}).to_string())),
@@ -283,6 +289,16 @@ fn output(prompt: &Prompt, talk: &Talk, completion: Value) -> Result<Json, Strin
     }
     match choices {
         _ if !prompt.unwrap => Ok(Json::of(&completion)),
+        [only]
+            if only["finish_reason"] == "content_filter"
+                || !has_calls(only) && only["message"]["content"].is_null() =>
+        {
+            Err(format!(
+                "the model gave no answer: it ended with {}, and its refusal is {:.200}",
+                only["finish_reason"],
+                only["message"]["refusal"].to_string()
+            ))
+        }
         [only] if !has_calls(only) => Ok(Json::of(&only["message"]["content"])),
         [_] => Err("`unwrap` needs an answer, and the model called a tool; set `auto_run_tools`".into()),
         _ => Err("`unwrap` needs one choice, and the model gave several".into()),

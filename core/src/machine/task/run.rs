@@ -2,7 +2,7 @@
 //! around it carries on.
 
 use super::{Doing, Frame, FrameId, Move, TaskState, Transition};
-use crate::machine::state::Flow;
+use crate::machine::state::{Flow, Phase};
 use crate::machine::turn::Turn;
 use crate::machine::{Fact, RunStatus, World};
 use crate::task::{Block, Case, Loop, Program, Step, StepKind};
@@ -77,7 +77,7 @@ impl Turn {
         self.hear_of_raise(world);
         let mut waiting: Vec<FrameId> = self.task().leaves.iter().rev().copied().collect();
         while let Some(id) = waiting.pop().filter(|_| !self.run.status.has_ended()) {
-            if !self.task().leaves.contains(&id) {
+            if !self.task().leaves.contains(&id) || self.is_listening(id) {
                 continue;
             }
             // A long stretch of pure work commits now and then, so that it can be cancelled and starves nobody.
@@ -102,6 +102,17 @@ impl Turn {
         if !self.is_cut_short && !self.run.status.has_ended() {
             self.ask_for_money(world);
         }
+    }
+
+    /// Whether a branch only waits for its call to end, as most of a wide loop's do in any one turn.
+    fn is_listening(&self, id: FrameId) -> bool {
+        let frame = &self.task().frames[&id];
+        frame.history.is_none()
+            && self
+                .run
+                .calls
+                .get(&*frame.path)
+                .is_some_and(|call| matches!(call.phase, Phase::InFlight { .. }))
     }
 
     /// The reason may quote the run's data, so it is a payload, and the public fact names only the step.

@@ -13,6 +13,9 @@ use indexmap::IndexMap;
 use serde_json::json;
 use std::cell::Cell;
 
+/// Every encoding changes one of these. The value itself would go unencoded, so that must not pass unnoticed.
+const TOKEN_END: &str = "-\"'&</ \\é-";
+
 type Fields = IndexMap<String, Json>;
 
 pub(super) enum Given<'a> {
@@ -92,10 +95,9 @@ impl Turn {
         let lead =
             || format!("secret-{:.32}-", Hasher::new("countersign/reference/1").field(commit).finish());
         let names = |name: &str| {
-            let tokens = granted
-                .iter()
-                .enumerate()
-                .map(|(position, name)| (Data::text(name), Data::text(&format!("{}{position}-", lead()))));
+            let tokens = granted.iter().enumerate().map(|(position, name)| {
+                (Data::text(name), Data::text(&format!("{}{position}{TOKEN_END}", lead())))
+            });
             (name == "secrets").then(|| {
                 wants_secrets.set(true);
                 Data::map(tokens)
@@ -109,13 +111,15 @@ impl Turn {
         }
         let hint = format!("the estate grants action {} the `secrets` {granted:?}", target.action_name);
         let arguments = arguments.map_err(|why| format!("{why}; {hint}"))?;
-        let (lead, mut secrets) = (lead(), Vec::new());
+        let (lead, end, mut secrets) = (lead(), Json::of(TOKEN_END), Vec::new());
+        let end = &end.text()[1..end.text().len() - 1];
         let mut parts = arguments.text().split(&lead);
         let mut text = parts.next().unwrap_or_default().to_owned();
-        let mangled = || format!("a secret can only be placed whole in text, not computed with; {hint}");
+        let mangled =
+            || format!("a secret can only be placed whole in text, not encoded or computed with; {hint}");
         for part in parts {
             let found = part
-                .split_once('-')
+                .split_once(end)
                 .and_then(|(position, rest)| Some((granted.get(position.parse::<usize>().ok()?)?, rest)));
             let (name, rest) = found.ok_or_else(mangled)?;
             secrets.push(SecretSlot { name: name.clone(), at: text.len() });
