@@ -12,6 +12,8 @@ use std::{sync::Arc, time::Instant};
 use tokio::sync::{Mutex, mpsc};
 
 const CALLS: usize = 10;
+/// Counted at the end of a long run, for each length that is given as an argument.
+const LATE_CALLS: u32 = 32;
 /// Dollars for a million of each, in us-east-1.
 const WRITE_UNIT: f64 = 0.625;
 const READ_UNIT: f64 = 0.125;
@@ -182,6 +184,29 @@ async fn main() {
         if steps == 1 {
             before.report(&format!("Runs of a {kind}: storing, asking and approving"), 1);
         }
+    }
+
+    let counting =
+        json!({"name": "long", "main": [{"foreach": {"in": "$ range(_)", "do": {"tool": "sink"}}}]});
+    for length in std::env::args().filter_map(|argument| argument.parse::<u32>().ok()) {
+        let (run, mut late) = (rig.start_task(&counting, json!(length)).await, Usage::default());
+        let stream = countersign_core::ledger::StreamId::from_stored(&stream_of(run));
+        // A warm process takes it most of the way. The calls that are counted span one snapshot's interval.
+        let ahead = length - LATE_CALLS - 1;
+        for steps in std::iter::repeat_n(500, ahead as usize / 500).chain([ahead % 500]) {
+            rig.engine.step(&stream, rig.invocation(steps)).await.unwrap();
+            proxy.take_seen();
+        }
+        for _ in 0..LATE_CALLS {
+            let mut function = Function::start("step", &with_steps(1)).await;
+            function.invoke(message("default/catalog/main")).await;
+            proxy.take_seen();
+            late.seconds += function.invoke(message(stream.as_str())).await;
+            (late.messages, late.invocations) = (late.messages + 1, late.invocations + 1);
+            late.add(&proxy.take_seen());
+        }
+        assert_eq!(rig.view(run).await.steps[0].progress, Some((length as usize - 1, length as usize)));
+        late.report(&format!("{LATE_CALLS} calls at the end of a task of {length}"), LATE_CALLS as usize);
     }
 
     let mut sweep = Function::start("sweep", &environment).await;

@@ -1,43 +1,70 @@
-//! The command line, from start to exit, on a small file and on the largest that the limits allow.
+//! The command line, from start to exit, on small files and on large ones.
 
 use crate::support::countersign;
-use crate::{millis_since, report_times};
-use serde_json::json;
+use crate::{millis_since, report, text};
+use serde_json::{Value, json};
 use std::time::Instant;
 
-pub async fn command_line() {
+/// Each command's name, with its milliseconds on files of one size.
+fn time_all(steps: usize, actions: usize, items: usize) -> Vec<(&'static str, f64)> {
     let dir = tempfile::tempdir().unwrap();
-    let write = |name: &str, value: serde_json::Value| {
-        std::fs::write(dir.path().join(name), format!("{value:#}")).unwrap()
+    let write =
+        |name: &str, value: Value| std::fs::write(dir.path().join(name), format!("{value:#}")).unwrap();
+    let named =
+        |value: &dyn Fn(usize) -> Value| (0..actions).map(|n| (format!("a{n}"), value(n))).collect::<Value>();
+    let (commands, schedules) =
+        (named(&|_| json!({"command": ["true"]})), named(&|n| json!({"action": format!("a{n}")})));
+    write("estate.yaml", json!({"actions": commands, "schedules": schedules}));
+    let step = |n: usize| {
+        let before: Vec<String> = n.checked_sub(1).iter().map(|before| format!("s{before}")).collect();
+        json!({"ref": format!("s{n}"), "kind": "schedule-fire", "config": {"schedule_id": format!("a{}", n % actions)}, "depends_on": before})
     };
-    for (steps, actions) in [(3, 1), (50, 5_000)] {
-        let named = |value: &dyn Fn(usize) -> serde_json::Value| {
-            (0..actions).map(|n| (format!("a{n}"), value(n))).collect::<serde_json::Value>()
+    write("graph.yaml", json!({"name": "chain", "steps": (0..steps).map(step).collect::<Value>()}));
+    write(
+        "task.yaml",
+        json!({"name": "double", "main": [{"over": "$ _", "map": {"evaluate": {"twice": "$ _ * 2"}}}]}),
+    );
+    write("input.json", (0..items).collect());
+
+    let give = |line: &str| {
+        let output = countersign().current_dir(&dir).args(line.split(' ')).arg("--json").output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        output.stdout
+    };
+    let run: Value = serde_json::from_slice(&give("run task.yaml --input @input.json")).unwrap();
+    let commands = [
+        ("check", "check graph.yaml --estate estate.yaml"),
+        ("plan", "plan graph.yaml --estate estate.yaml"),
+        ("apply", "apply estate.yaml graph.yaml"),
+        ("run, of a graph", "run graph.yaml --yes"),
+        ("run, of a task", "run task.yaml --input @input.json"),
+        ("eval", "eval _[-1] --names @names.json"),
+        ("runs", "runs"),
+        ("approvals", "approvals --all"),
+        ("ledger", "ledger"),
+        ("show", "show RUN"),
+        ("show --entries", "show RUN --entries"),
+        ("watch", "watch RUN"),
+        ("output", "output RUN"),
+        ("approve --standing", "approve --standing graph.yaml"),
+        ("token create", "token create reader --tier read"),
+    ];
+    write("names.json", json!({"_": (0..items).collect::<Value>()}));
+    let time = |(name, line): (&'static str, &str)| {
+        let once = |_| {
+            let start = Instant::now();
+            give(&line.replace("RUN", text(&run["run"])));
+            millis_since(start)
         };
-        let (commands, schedules) =
-            (named(&|_| json!({"command": ["true"]})), named(&|n| json!({"action": format!("a{n}")})));
-        write("estate.yaml", json!({"actions": commands, "schedules": schedules}));
-        let step = |n: usize| {
-            let before: Vec<String> = n.checked_sub(1).iter().map(|before| format!("s{before}")).collect();
-            json!({"ref": format!("s{n}"), "kind": "schedule-fire", "config": {"schedule_id": format!("a{}", n % actions)}, "depends_on": before})
-        };
-        write("graph.yaml", json!({"name": "chain", "steps": (0..steps).map(step).collect::<Vec<_>>()}));
-        for command in [&["check"][..], &["plan"], &["run", "--yes"]] {
-            let time = |_| {
-                let start = Instant::now();
-                let output = countersign()
-                    .current_dir(&dir)
-                    .args(command)
-                    .args(["graph.yaml", "--estate", "estate.yaml"])
-                    .output()
-                    .unwrap();
-                assert!(output.status.success(), "{output:?}");
-                millis_since(start)
-            };
-            report_times(
-                &format!("`{}`, {steps} command steps, {actions} in the estate", command[0]),
-                (0..9).map(time).collect(),
-            );
-        }
+        let mut times: Vec<f64> = (0..5).map(once).collect();
+        times.sort_by(f64::total_cmp);
+        (name, times[2])
+    };
+    commands.into_iter().map(time).collect()
+}
+
+pub async fn command_line() {
+    for ((name, small), (_, large)) in time_all(3, 1, 10).into_iter().zip(time_all(50, 5_000, 10_000)) {
+        report(&format!("`{name}`, small and large"), format!("{small:.1} ms, {large:.0} ms"));
     }
 }

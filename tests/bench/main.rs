@@ -2,8 +2,11 @@
 //! the method. `cargo bench -- WORD` runs only the parts whose name contains the word.
 
 mod commands;
+mod expressions;
 mod latency;
+mod reading;
 mod sink;
+mod sizes;
 #[expect(unused, reason = "the tests use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
@@ -16,7 +19,7 @@ use support::{Client, Server};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// A server whose one action calls the sink, an admin who asks, and another person who approves.
+/// A server whose actions call the sink, an admin who asks, and another person who approves.
 struct Bench {
     server: Server,
     sink: Sink,
@@ -28,7 +31,12 @@ impl Bench {
     async fn start() -> Self {
         let (server, sink) = (Server::start(), Sink::start().await);
         let admin = server.owner("default");
-        let estate = json!({"actions": {"sink": {"http": {"url": sink.url}}}, "schedules": {"sink": {"action": "sink"}}});
+        let at = |path: &str| json!({"http": {"url": format!("{}{path}", sink.url)}});
+        let estate = json!({
+            "actions": {"sink": at(""), "sized": at("sized"), "slow": at("slow")},
+            "models": {"gpt-4o": {"base_url": format!("{}v1", sink.url), "price": {"input": 1, "output": 1}}},
+            "schedules": {"sink": {"action": "sink"}},
+        });
         admin.put("/v1/m/estate", estate).await.expect(200);
         Self { approver: admin.enrol("approver", "read", &["approver"]).await, server, sink, admin }
     }
@@ -36,6 +44,41 @@ impl Bench {
     async fn approve(&self, approval: &Value) -> Value {
         let path = format!("/v1/m/governance/approvals/{}/decisions", text(approval));
         self.approver.post(&path, json!({"decision": "approve"})).await.expect(200)
+    }
+
+    async fn stand(&self, subject: Value) {
+        self.approve(
+            &self.admin.post("/v1/m/governance/standing-approvals", subject).await.expect(201)["id"],
+        )
+        .await;
+    }
+
+    /// Stores a task under a standing approval, and gives the path that executes it.
+    async fn task(&self, main: Value) -> String {
+        let task = self.admin.post("/tasks", json!({"name": "task", "main": main})).await.expect(201);
+        self.stand(json!({"task_id": task["id"]})).await;
+        format!("/tasks/{}/executions", text(&task["id"]))
+    }
+
+    /// Gives the execution once it has succeeded.
+    async fn execute(&self, path: &str, input: Value) -> Value {
+        let mut execution =
+            self.admin.post(&format!("{path}?wait=20"), json!({"input": input})).await.expect(201);
+        while ["queued", "starting", "running"].contains(&text(&execution["status"])) {
+            execution =
+                self.admin.get(&format!("/executions/{}?wait=20", text(&execution["id"]))).await.expect(200);
+        }
+        assert_eq!(execution["status"], "succeeded", "{}", execution["error"]);
+        execution
+    }
+
+    fn stored_bytes(&self) -> f64 {
+        let store = rusqlite::Connection::open(self.server.data().join("countersign.db")).unwrap();
+        store
+            .query_one("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size", [], |row| {
+                row.get(0)
+            })
+            .unwrap()
     }
 
     /// Milliseconds of processor time, over all its threads.
@@ -74,12 +117,33 @@ fn millis_since(start: std::time::Instant) -> f64 {
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let word = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
+    // A thousand clients each hold a socket, and so does each call.
+    let most = rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum;
+    rustix::process::setrlimit(
+        rustix::process::Resource::Nofile,
+        rustix::process::Rlimit { current: most, maximum: most },
+    )
+    .unwrap();
     println!("| Measure | Result |\n| --- | --- |");
     macro_rules! parts {
         ($($module:ident::$part:ident),*) => {
             $(if stringify!($part).contains(&word) { $module::$part().await })*
         };
     }
-    parts!(throughput::in_flight, throughput::alone, throughput::long_loops, throughput::pure_loops);
+    parts!(
+        throughput::in_flight,
+        throughput::graphs,
+        throughput::alone,
+        throughput::slow_target,
+        reading::under_writes
+    );
+    parts!(
+        sizes::results,
+        sizes::long_loops,
+        sizes::pure_loops,
+        sizes::tool_loop,
+        expressions::beside_cpython
+    );
     parts!(latency::start_up, latency::wake_ups, latency::idle, commands::command_line);
+    parts!(throughput::full_store);
 }

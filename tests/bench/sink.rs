@@ -1,6 +1,7 @@
-//! A target that answers at once, and counts what it gets.
+//! The targets: one that answers at once and counts what it gets, a slow one, one of any size, and a model.
 
 use axum::{Router, extract::State, routing::post, serve::ListenerExt};
+use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
@@ -30,10 +31,17 @@ struct Call {
 
 impl Sink {
     pub async fn start() -> Self {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let listener = socket.listen(4_096).unwrap();
         let url = format!("http://{}/", listener.local_addr().unwrap());
         let sink = Self { url, tally: Arc::default(), called: Arc::default() };
-        let router = Router::new().route("/", post(answer)).with_state(sink.clone());
+        let router = Router::new()
+            .route("/", post(answer))
+            .route("/sized", post(sized))
+            .route("/slow", post(slow))
+            .route("/v1/chat/completions", post(chat))
+            .with_state(sink.clone());
         tokio::spawn(
             axum::serve(listener.tap_io(|socket| socket.set_nodelay(true).unwrap()), router).into_future(),
         );
@@ -54,4 +62,31 @@ async fn answer(State(sink): State<Sink>, body: String) -> String {
     let expected = std::mem::replace(tally.next_step.entry(run).or_default(), step + 1);
     tally.misplaced += u64::from(expected != step);
     format!(r#"{{"call":"{run}/{step}","data":"{}"}}"#, "x".repeat(160))
+}
+
+async fn slow() -> &'static str {
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    "{}"
+}
+
+/// Rows of about 100 bytes, as an API would list them.
+async fn sized(body: String) -> String {
+    let rows = serde_json::from_str::<Value>(&body).unwrap()["bytes"].as_u64().unwrap() / 100;
+    let row = |n| {
+        format!(
+            r#"{{"id":{n},"price":12.5,"tags":["new","blue"],"note":"a line of ordinary text, as rows have it"}}"#
+        )
+    };
+    format!(r#"{{"rows":[{}]}}"#, (0..rows).map(row).collect::<Vec<_>>().join(","))
+}
+
+/// Calls `sized` in each turn but the 25th.
+async fn chat(body: String) -> String {
+    let message = match body.matches(r#""role":"tool""#).count() {
+        24 => json!({"content": "Done."}),
+        turn => {
+            json!({"tool_calls": [{"id": format!("c{turn}"), "function": {"name": "sized", "arguments": r#"{"bytes":4000}"#}}]})
+        }
+    };
+    json!({"choices": [{"message": message}], "usage": {"prompt_tokens": body.len() / 4, "completion_tokens": 20}}).to_string()
 }

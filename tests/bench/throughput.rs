@@ -1,117 +1,142 @@
-//! Durable calls per second. Every run is asked for, approved by a second person, and awaited.
+//! Durable calls per second, with every run under a standing approval and awaited.
 
 use crate::{Bench, millis_since, report, report_times, text};
-use serde_json::json;
+use futures_util::future::join_all;
+use serde_json::{Value, json};
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 const IN_FLIGHT: usize = 64;
 const STEPS: u64 = 10;
-const WARM_UP: Duration = Duration::from_secs(5);
-const WINDOW: Duration = Duration::from_secs(10);
+const WARM_UP: Duration = Duration::from_secs(2);
+const WINDOW: Duration = Duration::from_secs(6);
+const STORED_RUNS: usize = 1_000_000;
 
-struct Loop {
-    bench: Bench,
-    executions: String,
+/// A task whose calls follow one another, and are checked for their order.
+pub struct Chain {
+    pub bench: Bench,
+    pub executions: String,
     runs: Cell<u64>,
 }
 
-impl Loop {
-    async fn start() -> Self {
+impl Chain {
+    pub async fn start() -> Self {
         let bench = Bench::start().await;
-        let task = json!({"name": "chain", "main": [{"foreach": {"in": "$ _.calls", "do": {"tool": "sink", "arguments": "$ _"}}}]});
-        let executions =
-            format!("/tasks/{}/executions", text(&bench.admin.post("/tasks", task).await.expect(201)["id"]));
+        let call = json!({"tool": "sink", "arguments": {"run": "$ arguments.run", "step": "$ _"}});
+        let executions = bench.task(json!([{"foreach": {"in": "$ range(_.steps)", "do": call}}])).await;
         Self { bench, executions, runs: Cell::new(0) }
     }
 
     /// Returns the milliseconds from the request to the result.
-    async fn run(&self, steps: u64) -> f64 {
+    pub async fn run(&self, steps: u64) -> f64 {
         let (bench, run, start) = (&self.bench, self.runs.replace(self.runs.get() + 1), Instant::now());
-        let calls: Vec<String> = (0..steps).map(|step| format!(r#"{{"run":{run},"step":{step}}}"#)).collect();
-        let request = format!(r#"{{"input":{{"calls":[{}]}}}}"#, calls.join(","));
-        let mut execution = bench.admin.send("POST", &self.executions, &request).await.expect(201);
-        bench.approve(&execution["metadata"]["approval_ref"]).await;
-        while ["queued", "running"].contains(&text(&execution["status"])) {
-            execution =
-                bench.admin.get(&format!("/executions/{}?wait=20", text(&execution["id"]))).await.expect(200);
-        }
-        assert_eq!(
-            execution["output"][steps as usize - 1]["call"],
-            format!("{run}/{}", steps - 1),
-            "{execution}"
-        );
+        let execution = bench.execute(&self.executions, json!({"run": run, "steps": steps})).await;
+        assert_eq!(execution["output"][steps as usize - 1]["call"], format!("{run}/{}", steps - 1));
         assert_eq!((bench.sink.take_steps(run), bench.sink.tally.lock().unwrap().misplaced), (steps, 0));
         millis_since(start)
     }
 
-    async fn repeat(&self, time: Duration) -> Vec<f64> {
-        let (start, mut times) = (Instant::now(), Vec::new());
-        while start.elapsed() < time {
-            times.push(self.run(STEPS).await);
-        }
-        times
+    pub async fn load(&self) -> Load {
+        Load::of(&self.bench, async || _ = self.run(STEPS).await).await
     }
 }
 
-pub async fn in_flight() {
-    let task = Loop::start().await;
-    let sample = || (task.bench.sink.tally.lock().unwrap().calls as f64, task.bench.cpu_ms(), Instant::now());
-    let measure = async {
-        tokio::time::sleep(WARM_UP).await;
-        let before = sample();
-        tokio::time::sleep(WINDOW).await;
-        (before, sample())
-    };
-    let clients = (0..IN_FLIGHT).map(|_| task.repeat(WARM_UP + WINDOW + Duration::from_millis(200)));
-    let ((before, after), _) = tokio::join!(measure, futures_util::future::join_all(clients));
-    let calls = after.0 - before.0;
-    report("durable calls a second, 64 runs in flight", (calls / (after.2 - before.2).as_secs_f64()).round());
-    report("server CPU for each call", format!("{:.3} ms", (after.1 - before.1) / calls));
-    report("server memory at its peak", format!("{:.0} MiB", task.bench.peak_memory_mib()));
-    let stored = std::fs::metadata(task.bench.server.data().join("countersign.db")).unwrap().len();
-    report("bytes stored for each call", (stored as f64 / sample().0).round());
+pub struct Load {
+    calls_a_second: f64,
+    cpu_ms_each: f64,
 }
 
-pub async fn alone() {
-    report_times("a run of ten calls, alone", Loop::start().await.repeat(Duration::from_secs(3)).await);
-}
+impl Load {
+    async fn of(bench: &Bench, run: impl AsyncFn()) -> Self {
+        let sample = || (bench.sink.tally.lock().unwrap().calls as f64, bench.cpu_ms(), Instant::now());
+        let is_over = Cell::new(false);
+        let measure = async {
+            tokio::time::sleep(WARM_UP).await;
+            let before = sample();
+            tokio::time::sleep(WINDOW).await;
+            is_over.set(true);
+            (before, sample())
+        };
+        let client = async |_| {
+            while !is_over.get() {
+                run().await;
+            }
+        };
+        let ((before, after), _) = tokio::join!(measure, join_all((0..IN_FLIGHT).map(client)));
+        let calls = after.0 - before.0;
+        Self {
+            calls_a_second: calls / (after.2 - before.2).as_secs_f64(),
+            cpu_ms_each: (after.1 - before.1) / calls,
+        }
+    }
 
-pub async fn long_loops() {
-    for steps in [1_000, 100_000] {
-        let task = Loop::start().await;
-        let each = task.run(steps).await / steps as f64;
+    fn report(&self, what: &str, bench: &Bench) {
+        let (Self { calls_a_second, cpu_ms_each }, memory) = (self, bench.peak_memory_mib());
         report(
-            &format!("one loop of {steps} calls"),
-            format!("{each:.3} ms each, {:.0} MiB", task.bench.peak_memory_mib()),
+            what,
+            format!("{calls_a_second:.0} calls a second, {cpu_ms_each:.3} ms of CPU each, {memory:.0} MiB"),
         );
     }
 }
 
-pub async fn pure_loops() {
-    let body = json!({"evaluate": {"double": "$ _ * 2", "of": "$ steps[0].input.count"}});
-    let items = "$ range(_.count)";
-    for (name, step) in [
-        ("foreach", json!({"foreach": {"in": items, "do": body}})),
-        ("map", json!({"over": items, "map": body})),
-    ] {
-        for count in [10_000, 100_000] {
-            let bench = Bench::start().await;
-            let task = bench
-                .admin
-                .post("/tasks", json!({"name": name, "main": [step, {"evaluate": {"items": "$ len(_)"}}]}))
-                .await
-                .expect(201);
-            let (path, start) = (format!("/tasks/{}/executions?wait=20", text(&task["id"])), Instant::now());
-            assert_eq!(
-                bench.admin.post(&path, json!({"input": {"count": count}})).await.expect(201)["output"]["items"],
-                count
-            );
-            let each = millis_since(start) * 1e3 / f64::from(count);
-            report(
-                &format!("a `{name}` that evaluates {count} items"),
-                format!("{each:.1} µs each, {:.0} MiB", bench.peak_memory_mib()),
-            );
-        }
+fn report_bytes(what: &str, bench: &Bench) {
+    report(what, (bench.stored_bytes() / bench.sink.tally.lock().unwrap().calls as f64).round());
+}
+
+pub async fn in_flight() {
+    let chain = Chain::start().await;
+    chain.load().await.report("tasks of ten calls, 64 in flight", &chain.bench);
+    report_bytes("bytes stored for each of their calls", &chain.bench);
+}
+
+pub async fn graphs() {
+    let bench = Bench::start().await;
+    let step = |n: u64| {
+        let before: Vec<String> = n.checked_sub(1).iter().map(|before| format!("s{before}")).collect();
+        json!({"ref": format!("s{n}"), "kind": "schedule-fire", "config": {"schedule_id": "sink"}, "depends_on": before})
+    };
+    let graph = json!({"name": "chain", "steps": (0..STEPS).map(step).collect::<Value>()});
+    let id = bench.admin.post("/v1/m/orchestration/workflows", graph).await.expect(201)["id"].take();
+    bench.stand(json!({"workflow_id": id})).await;
+    let path = format!("/v1/m/orchestration/workflows/{}/run?wait=20", text(&id));
+    let run = async || {
+        assert_eq!(bench.admin.post(&path, Value::Null).await.expect(200)["run"]["status"], "completed")
+    };
+    Load::of(&bench, run).await.report("graphs of ten calls, 64 in flight", &bench);
+    report_bytes("bytes stored for each of their calls", &bench);
+}
+
+pub async fn alone() {
+    let (chain, mut times) = (Chain::start().await, Vec::new());
+    for _ in 0..500 {
+        times.push(chain.run(STEPS).await);
     }
+    report_times("a task of ten calls, alone", times);
+}
+
+pub async fn slow_target() {
+    for (runs, width) in [(10, 100), (1_000, 1)] {
+        let bench = Bench::start().await;
+        let (path, start) = (
+            bench.task(json!([{"over": format!("$ range({width})"), "map": {"tool": "slow"}}])).await,
+            Instant::now(),
+        );
+        join_all((0..runs).map(|_| bench.execute(&path, json!({})))).await;
+        let figure = format!("{:.0} ms, {:.0} MiB", millis_since(start), bench.peak_memory_mib());
+        report(&format!("1,000 calls at once, from {runs} runs, to a target that takes a second"), figure);
+    }
+}
+
+/// The same server is measured before and after it is filled, with runs that make no call.
+pub async fn full_store() {
+    let chain = Chain::start().await;
+    chain.load().await.report("tasks of ten calls, on an empty store", &chain.bench);
+    let path = chain.bench.task(json!([{"log": "filling"}])).await;
+    let fill = async |_| {
+        for _ in 0..STORED_RUNS / IN_FLIGHT {
+            chain.bench.execute(&path, json!({})).await;
+        }
+    };
+    join_all((0..IN_FLIGHT).map(fill)).await;
+    chain.load().await.report("the same, on a store of a million runs", &chain.bench);
 }
