@@ -118,7 +118,7 @@ async fn the_widest_graph_opens_and_withdraws_its_gates_within_the_limit_of_a_tr
     let run = rig.start_graph(&json!({"name": "wide", "steps": gates})).await;
     rig.deliver(1).await;
     assert!(rig.view(run).await.steps.iter().all(|step| step.status == StepStatus::WaitingApproval));
-    rig.owner.cancel_run(run, None).await.unwrap();
+    rig.owner.cancel_run(run, None, None).await.unwrap();
     rig.deliver(1).await;
     assert_eq!(target.received("hook").len(), 2 * 51);
 }

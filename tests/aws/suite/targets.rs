@@ -133,7 +133,7 @@ async fn an_execution_that_is_lost_sight_of_is_unknown_not_failed() {
         if is_cancelled {
             let (stream, _) = std::iter::from_fn(|| rig.messages.try_recv().ok()).last().unwrap();
             rig.engine.step(&stream, rig.invocation(1)).await.unwrap();
-            rig.owner.cancel_run(run, None).await.unwrap();
+            rig.owner.cancel_run(run, None, None).await.unwrap();
         }
         rig.deliver(1).await;
         assert_eq!(rig.view(run).await.steps[0].status, StepStatus::Unknown);
