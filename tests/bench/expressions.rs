@@ -19,7 +19,7 @@ names = {'json': json, '_': json.loads(sys.argv[2])}
 print(timeit.timeit(sys.argv[1], globals=names, number=int(sys.argv[3])))";
 
 pub async fn beside_cpython() {
-    let order = |n: u32| json!({"id": n, "customer": format!("Customer N{}", n % 97), "total": f64::from(n * 37 % 1_000) / 8.0, "paid": n % 3 > 0});
+    let order = |n: u32| json!({"id": n, "customer": format!("Customer N{}", n % 97), "total": f64::from(n * 37 % 1_000) / 8.0, "paid": !n.is_multiple_of(3)});
     let input = json!({"orders": (0..1_000).map(order).collect::<Vec<_>>()}).to_string();
     let data = Data::from_json(&input).unwrap();
     for source in EXPRESSIONS {
