@@ -18,6 +18,10 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
             return value;
         }
         assert!(start.elapsed() < Duration::from_secs(300), "gave up waiting until {what}");
-        tokio::time::sleep(Duration::from_millis(10)).await;
+        // Asking less often as time passes leaves the processor to the work that is awaited.
+        tokio::time::sleep(
+            (start.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(500)),
+        )
+        .await;
     }
 }
