@@ -353,7 +353,8 @@ async fn cancelling_a_graph_cancels_its_task_and_no_retry_repeats_it() {
     let waiting =
         w.editor.create("/tasks", task(json!([{"tool": "deploy"}, {"wait_for_input": {"info": {}}}]))).await;
     let run = w.start(&[step("ask", "task", json!({"task_id": waiting["id"]}), &[])]).await;
-    let run = w.until(&run, "the task starts", |run: &Value| run.step("ask")["status"] == "executing").await;
+    let run =
+        w.until(&run, "the task asks", |run: &Value| run.step("ask")["status"] == "waiting_input").await;
     let child = format!("/executions/{}", run.step("ask")["dispatch_ref"].as_str().unwrap());
     assert_eq!(at_rest(&w.viewer, &child).await["status"], "awaiting_input");
     w.admin.post(&under(RUNS, &run, "cancel"), NO_BODY).await.expect(200);
