@@ -3,6 +3,7 @@
 use crate::Engine;
 use crate::ports::{Slice, Span};
 use countersign_core::ledger::{Chain, Fold, KeySeed, Kind, Opened, Stored, StreamId};
+use countersign_core::machine::{Recall, Run};
 use countersign_core::{Error, Result};
 
 /// Commits asked for at once.
@@ -142,6 +143,16 @@ impl Engine {
             }
             tokio::task::yield_now().await;
         }
+    }
+
+    /// Gathers a loop's results from a run's commits before `end`.
+    pub(crate) async fn recall(&self, run: &StreamId, mut recall: Recall, end: u64) -> Result<Recall> {
+        self.each_commit::<Run>(run, recall.since, |commit| {
+            commit.entries.iter().filter(|_| commit.seq < end).for_each(|entry| recall.read(entry));
+            Ok(())
+        })
+        .await?;
+        Ok(recall)
     }
 
     /// The same stream with what has been appended since, if anything has.

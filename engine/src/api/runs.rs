@@ -71,14 +71,8 @@ impl Context {
     /// The finished items of the loop that a task's `main` is in, or was in when it ended.
     pub async fn finished_items(&self, id: RunId) -> Result<Items<Json>> {
         let run = self.load_run(id, None).await?;
-        let Some(mut recall) = run.get()?.recall_of_main() else { return Ok(Items { items: Vec::new() }) };
-        self.engine
-            .each_commit::<Run>(run.stream(), recall.since, |commit| {
-                commit.entries.iter().for_each(|entry| recall.read(entry));
-                Ok(())
-            })
-            .await?;
-        Ok(Items { items: recall.in_order() })
+        let Some(recall) = run.get()?.recall_of_main() else { return Ok(Items { items: Vec::new() }) };
+        Ok(Items { items: self.engine.recall(run.stream(), recall, u64::MAX).await?.in_order() })
     }
 
     /// The run that a command about `id` is for: a graph's task, if that is what is paused for this reason.

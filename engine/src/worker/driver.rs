@@ -167,15 +167,8 @@ impl Driver<'_> {
         Ok(if self.heard.is_empty() { Turned::Due(due) } else { Turned::Overtaken })
     }
 
-    async fn recall(&mut self, mut recall: Recall) -> Result<()> {
-        let (since, len) = (recall.since, self.run.chain.len);
-        self.worker
-            .engine
-            .each_commit::<Run>(self.run.stream(), since, |commit| {
-                commit.entries.iter().filter(|_| commit.seq < len).for_each(|entry| recall.read(entry));
-                Ok(())
-            })
-            .await?;
+    async fn recall(&mut self, recall: Recall) -> Result<()> {
+        let recall = self.worker.engine.recall(self.run.stream(), recall, self.run.chain.len).await?;
         self.run.state.as_mut().expect("it was decided on").put_back(recall);
         Ok(())
     }
