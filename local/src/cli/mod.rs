@@ -25,6 +25,7 @@ use failure::Result;
 use operate::Operator;
 use output::Output;
 use std::process::ExitCode;
+use tokio::runtime::Builder;
 use tracing::{Level, level_filters::LevelFilter};
 use tracing_subscriber::{filter::Targets, prelude::*};
 
@@ -48,7 +49,11 @@ pub fn main() -> ExitCode {
         .init();
     // One core is left to SQLite's writer.
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get() - 1).max(1);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
+    // A lone worker is faster without the means to share work. Other commands block on the terminal, so they need it apart.
+    let runtime = match command {
+        Command::Serve { .. } if workers == 1 => Builder::new_current_thread().enable_all().build(),
+        _ => Builder::new_multi_thread().worker_threads(workers).enable_all().build(),
+    };
     let runtime = runtime.expect("the system has threads to spare");
     let exit = runtime.block_on(execute(command, &global, out)).unwrap_or_else(|failure| failure.report(out));
     runtime.shutdown_background();

@@ -3,6 +3,7 @@
 //! Reads run on the caller's thread: they are bounded, never wait for a writer, and mostly take less time
 //! than a hop to another thread would.
 
+mod copier;
 mod schema;
 mod writer;
 
@@ -27,10 +28,10 @@ impl SqliteStore {
     /// Creates the database if need be. It refuses to open under any key but the one it was created with.
     pub fn open(path: &Path, key_fingerprint: Hash) -> anyhow::Result<Self> {
         let connection = schema::open_for_writing(path, key_fingerprint)?;
-        let (writer, requests) = mpsc::channel();
+        let ((writer, requests), copier) = (mpsc::channel(), copier::start(path)?);
         std::thread::Builder::new()
             .name("sqlite-writer".into())
-            .spawn(move || writer::run(connection, &requests))?;
+            .spawn(move || writer::run(connection, &requests, &copier))?;
         Ok(Self { path: path.into(), readers: Mutex::default(), writer })
     }
 

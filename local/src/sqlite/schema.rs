@@ -45,9 +45,9 @@ pub(super) fn open_for_writing(path: &Path, key_fingerprint: Hash) -> Result<Con
     }
     connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;
-         PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -8000;",
+         PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -8000; PRAGMA wal_autocheckpoint = 3000;",
     )?;
-    connection.pragma_update(None, "wal_autocheckpoint", super::writer::QUIET_PAGES)?;
+
     if format == 0 {
         let creation = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         creation.execute_batch(TABLES)?;

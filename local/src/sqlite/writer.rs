@@ -14,28 +14,27 @@ const GROUP: usize = 1_024;
 /// After a group this large, the next waits a moment for company. Each group costs a sync and a copy of every page
 /// that it touches, and under load that time is better spent on the runs.
 const BUSY_GROUP: usize = 4;
-const GATHERING: std::time::Duration = std::time::Duration::from_micros(600);
-/// The log's length at which it is copied into the database. That stalls the writer, so it is done often and briefly
-/// when a lone run would feel it, and seldom under load.
-pub(super) const QUIET_PAGES: u32 = 400;
-const BUSY_PAGES: u32 = 4_000;
+const GATHERING: std::time::Duration = std::time::Duration::from_micros(300);
+/// Batches written between two rounds of the copier: few enough that a round's sync hardly delays a commit's.
+const BETWEEN_COPIES: usize = 128;
 
 pub(super) type Request = (Arc<Batch>, oneshot::Sender<Result<()>>);
 
-pub(super) fn run(mut connection: Connection, requests: &mpsc::Receiver<Request>) {
-    let mut is_busy = false;
+pub(super) fn run(
+    mut connection: Connection,
+    requests: &mpsc::Receiver<Request>,
+    copier: &mpsc::SyncSender<()>,
+) {
+    let (mut is_busy, mut uncopied) = (false, 0);
     while let Ok(first) = requests.recv() {
         if is_busy {
             std::thread::sleep(GATHERING);
         }
         let mut group = vec![first];
         let outcomes = write_group(&mut connection, &mut group, requests);
-        if std::mem::replace(&mut is_busy, group.len() >= BUSY_GROUP) != is_busy {
-            let _ = connection.pragma_update(
-                None,
-                "wal_autocheckpoint",
-                if is_busy { BUSY_PAGES } else { QUIET_PAGES },
-            );
+        (is_busy, uncopied) = (group.len() >= BUSY_GROUP, uncopied + group.len());
+        if uncopied >= BETWEEN_COPIES && copier.try_send(()).is_ok() {
+            uncopied = 0;
         }
         for (position, (_, reply)) in group.into_iter().enumerate() {
             let _ = reply.send(match &outcomes {
