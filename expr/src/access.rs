@@ -100,7 +100,7 @@ impl Vm<'_> {
         }
     }
 
-    pub fn key_error(&mut self, key: &Value) -> Error {
+    pub fn key_error(&mut self, key: &Value) -> Box<Error> {
         self.repr(key).map_or_else(|error| error, |key| Error::new("KeyError", key))
     }
 

@@ -31,12 +31,12 @@ pub(crate) enum Shape {
 }
 
 impl Data {
-    pub fn from_json(text: &str) -> Result<Data> {
+    pub fn from_json(text: &str) -> std::result::Result<Data, Error> {
         let mut reader = Reader { text, at: 0 };
-        let data = reader.value(0)?;
+        let data = reader.value(0).map_err(|error| *error)?;
         match reader.peek() {
             None => Ok(data),
-            Some(_) => Err(reader.error("extra data")),
+            Some(_) => Err(*reader.error("extra data")),
         }
     }
 
@@ -86,7 +86,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn error(&self, reason: &str) -> Error {
+    fn error(&self, reason: &str) -> Box<Error> {
         Error::new("JSONDecodeError", format!("{reason} at byte {}", self.at))
     }
 

@@ -12,16 +12,19 @@ pub struct Error {
     pub span: Option<Range<usize>>,
 }
 
-pub type Result<T> = std::result::Result<T, Error>;
+/// The error is boxed because every step of an evaluation moves a `Result`.
+pub type Result<T> = std::result::Result<T, Box<Error>>;
 
 impl Error {
     /// An error of a Python class, such as `ValueError`. The evaluator adds the place.
-    pub(crate) fn new(class: &str, reason: impl fmt::Display) -> Error {
-        Error { message: format!("{class}: {}", shorten(&reason.to_string(), 300)), span: None }
+    #[cold]
+    pub(crate) fn new(class: &str, reason: impl fmt::Display) -> Box<Error> {
+        Box::new(Error { message: format!("{class}: {}", shorten(&reason.to_string(), 300)), span: None })
     }
 
     /// Blames a part of the source, unless a smaller part is blamed already.
-    pub(crate) fn at(mut self, source: &str, span: Range<usize>) -> Error {
+    #[cold]
+    pub(crate) fn at(mut self: Box<Self>, source: &str, span: Range<usize>) -> Box<Error> {
         if self.span.is_none() {
             if let Some(part) = source.get(span.clone()).filter(|part| !part.trim().is_empty()) {
                 self.message = format!("{} in `{}`", self.message, shorten(part, 120));
@@ -39,11 +42,11 @@ fn shorten(text: &str, characters: usize) -> String {
     }
 }
 
-pub fn type_error(reason: impl fmt::Display) -> Error {
+pub fn type_error(reason: impl fmt::Display) -> Box<Error> {
     Error::new("TypeError", reason)
 }
 
-pub fn value_error(reason: impl fmt::Display) -> Error {
+pub fn value_error(reason: impl fmt::Display) -> Box<Error> {
     Error::new("ValueError", reason)
 }
 

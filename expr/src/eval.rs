@@ -252,7 +252,7 @@ impl Vm<'_> {
         };
         let iterable = self.eval(&clause.iterable, &scope)?;
         let source = self.source;
-        let blame = |error: Error| error.at(source, clause.iterable.span.clone());
+        let blame = |error: Box<Error>| error.at(source, clause.iterable.span.clone());
         'items: for item in self.iterate(&iterable).map_err(blame)? {
             self.assign(&clause.target, item, frame).map_err(blame)?;
             for condition in &clause.conditions {

@@ -64,12 +64,12 @@ struct Parsed {
 impl Expr {
     /// Parses a string of a task: `$ ` code, a legacy expression or a template.
     pub fn parse(text: &str) -> Result<Expr, Error> {
-        source::parse(text).map(|parsed| Expr(Arc::new(parsed)))
+        source::parse(text).map(|parsed| Expr(Arc::new(parsed))).map_err(|error| *error)
     }
 
     /// Parses what is always an expression. A leading `$ ` is optional.
     pub fn parse_code(text: &str) -> Result<Expr, Error> {
-        source::parse_code(text).map(|parsed| Expr(Arc::new(parsed)))
+        source::parse_code(text).map(|parsed| Expr(Arc::new(parsed))).map_err(|error| *error)
     }
 
     /// The names that are neither built in nor bound inside it, each once.
@@ -111,11 +111,11 @@ impl Expr {
         })
     }
 
-    fn run<T>(&self, env: &Env, finish: impl FnOnce(&mut Vm, Value) -> Result<T, Error>) -> Result<T, Error> {
+    fn run<T>(&self, env: &Env, finish: impl FnOnce(&mut Vm, Value) -> error::Result<T>) -> Result<T, Error> {
         let Parsed { text, root, .. } = &*self.0;
         let mut vm = Vm::new(env, text);
-        let value = vm.eval(root, &None)?;
-        finish(&mut vm, value).map_err(|error| error.at(text, root.span.clone()))
+        let value = vm.eval(root, &None).map_err(|error| *error)?;
+        finish(&mut vm, value).map_err(|error| *error.at(text, root.span.clone()))
     }
 }
 

@@ -33,11 +33,11 @@ struct Lowering<'a> {
     depth: usize,
 }
 
-fn syntax_error(reason: &str) -> Error {
+fn syntax_error(reason: &str) -> Box<Error> {
     Error::new("SyntaxError", reason)
 }
 
-fn refused(what: &str) -> Error {
+fn refused(what: &str) -> Box<Error> {
     Error::new("FeatureNotAvailable", format!("{what} is not available"))
 }
 

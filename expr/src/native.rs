@@ -97,7 +97,7 @@ impl Args {
     }
 }
 
-pub fn no_attribute(type_name: &str, name: &str) -> Error {
+pub fn no_attribute(type_name: &str, name: &str) -> Box<Error> {
     Error::new("AttributeError", format!("'{type_name}' object has no attribute '{name}'"))
 }
 

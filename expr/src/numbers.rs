@@ -13,15 +13,15 @@ use crate::value::Value;
 /// Conversion between an integer and decimal text takes quadratic time.
 pub const MAX_DIGITS: usize = 4300;
 
-fn zero_division() -> Error {
+fn zero_division() -> Box<Error> {
     Error::new("ZeroDivisionError", "division by zero")
 }
 
-fn overflow() -> Error {
+fn overflow() -> Box<Error> {
     Error::new("OverflowError", "the result is too large")
 }
 
-fn too_many_digits() -> Error {
+fn too_many_digits() -> Box<Error> {
     value_error(format!("exceeds the limit ({MAX_DIGITS} digits) for integer string conversion"))
 }
 

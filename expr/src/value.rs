@@ -166,7 +166,7 @@ impl Value {
         }
     }
 
-    pub fn expected(&self, what: &str) -> Error {
+    pub fn expected(&self, what: &str) -> Box<Error> {
         type_error(format!("expected {what}, not '{}'", self.type_name()))
     }
 }

@@ -42,7 +42,7 @@ fn only(name: &str, args: Args) -> Result<Value> {
     args.bind(name, ["x"], []).map(|([x], [])| x)
 }
 
-fn domain_error() -> Error {
+fn domain_error() -> Box<Error> {
     value_error("math domain error")
 }
 

@@ -43,7 +43,7 @@ pub(super) fn member(name: &str) -> Option<Value> {
     }
 }
 
-fn invalid(reason: &str) -> Error {
+fn invalid(reason: &str) -> Box<Error> {
     Error::new("csv.Error", reason)
 }
 

@@ -29,7 +29,7 @@ fn ratio(number: &Value) -> Result<(BigInt, BigInt)> {
     Ok(((BigInt::from(mantissa) * sign) << exponent.max(0), BigInt::from(1) << (-exponent).max(0)))
 }
 
-fn divided_by_zero() -> Error {
+fn divided_by_zero() -> Box<Error> {
     Error::new("ZeroDivisionError", "division of a timedelta by zero")
 }
 

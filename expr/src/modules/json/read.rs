@@ -20,7 +20,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn expected(&self, what: &str) -> Error {
+    fn expected(&self, what: &str) -> Box<Error> {
         let read = &self.source[..self.source.len() - self.rest.len()];
         let line = read.split('\n').count();
         let column = read.chars().rev().take_while(|&c| c != '\n').count() + 1;

@@ -33,7 +33,7 @@ pub(super) struct Pattern {
     fuel: usize,
 }
 
-pub(super) fn invalid(reason: impl std::fmt::Display) -> Error {
+pub(super) fn invalid(reason: impl std::fmt::Display) -> Box<Error> {
     Error::new("RegexError", reason)
 }
 

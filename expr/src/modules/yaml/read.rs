@@ -23,7 +23,7 @@ pub fn load(vm: &mut Vm, args: Args) -> Result<Value> {
     Ok(document.map_or(Value::None, |node| node.value))
 }
 
-fn invalid(reason: impl std::fmt::Display) -> Error {
+fn invalid(reason: impl std::fmt::Display) -> Box<Error> {
     Error::new("YAMLError", reason)
 }
 
