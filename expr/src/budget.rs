@@ -20,8 +20,10 @@ pub struct Vm<'a> {
     pub(crate) env: &'a Env<'a>,
     /// The text that spans refer to.
     pub(crate) source: &'a str,
-    /// Names already looked up, so that a mutation is seen by later reads.
-    pub(crate) globals: BTreeMap<String, Value>,
+    /// Names already looked up, by id, so that a mutation is seen by later reads.
+    pub(crate) globals: Vec<Option<Value>>,
+    /// What modules have been told to remember.
+    pub(crate) settings: BTreeMap<String, Value>,
     /// Containers that may be part of a cycle, which counting references would never free.
     pub(crate) mutated: Vec<Value>,
     /// Frames that a lambda refers to, for the same reason.
@@ -40,11 +42,12 @@ pub fn with_stack<T>(run: impl FnOnce() -> T) -> T {
 
 impl<'a> Vm<'a> {
     pub fn new(env: &'a Env<'a>, source: &'a str) -> Vm<'a> {
-        let (globals, mutated, captured, known_ascii) = Default::default();
+        let (globals, settings, mutated, captured, known_ascii) = Default::default();
         Vm {
             env,
             source,
             globals,
+            settings,
             mutated,
             captured,
             known_ascii,

@@ -17,7 +17,8 @@ pub type Scope = Option<Rc<Frame>>;
 
 /// The variables of one comprehension or one call of a lambda.
 pub struct Frame {
-    variables: RefCell<Vec<(Name, Value)>>,
+    /// By the id of their names.
+    variables: RefCell<Vec<(usize, Value)>>,
     parent: Scope,
 }
 
@@ -35,9 +36,9 @@ impl Frame {
 
     fn set(&self, name: &Name, value: Value) {
         let mut variables = self.variables.borrow_mut();
-        match variables.iter_mut().find(|(known, _)| known == name) {
+        match variables.iter_mut().find(|(known, _)| *known == name.id) {
             Some((_, slot)) => *slot = value,
-            None => variables.push((name.clone(), value)),
+            None => variables.push((name.id, value)),
         }
     }
 
@@ -153,20 +154,21 @@ impl Vm<'_> {
         }
     }
 
-    fn look_up(&mut self, name: &str, mut scope: &Scope) -> Result<Value> {
+    fn look_up(&mut self, Name { text: name, id }: &Name, mut scope: &Scope) -> Result<Value> {
         self.charge_scan(name.len())?;
         while let Some(frame) = scope {
-            if let Some((_, value)) = frame.variables.borrow().iter().find(|(known, _)| **known == *name) {
+            if let Some((_, value)) = frame.variables.borrow().iter().find(|(known, _)| known == id) {
                 return Ok(value.clone());
             }
             scope = &frame.parent;
         }
-        if let Some(value) = self.globals.get(name) {
+        if let Some(Some(value)) = self.globals.get(*id) {
             return Ok(value.clone());
         }
         let value = (self.env.names)(name).map(|data| data.to_value()).or_else(|| builtins::global(name));
         let value = value.ok_or_else(|| Error::new("NameError", format!("name '{name}' is not defined")))?;
-        self.globals.insert(name.into(), value.clone());
+        self.globals.resize(self.globals.len().max(id + 1), None);
+        self.globals[*id] = Some(value.clone());
         Ok(value)
     }
 
@@ -269,7 +271,7 @@ impl Vm<'_> {
         match target {
             Target::Name(name) => {
                 frame.set(name, value);
-                self.charge_scan(name.len())
+                self.charge_scan(name.text.len())
             }
             Target::Starred(target) => self.assign(target, value, frame),
             Target::Unpack(targets) => {
@@ -320,7 +322,7 @@ impl Vm<'_> {
         self.charge(lambda.parameters.len() * (1 + args.keywords.len()))?;
         let mut positional = std::mem::take(&mut args.positional).into_iter();
         for (at, parameter) in lambda.parameters.iter().enumerate() {
-            let name = &parameter.name;
+            let name = &parameter.name.text;
             let by_position = parameter.by_position.then(|| positional.next()).flatten();
             let by_name = parameter.by_name.then(|| args.take(name)).flatten();
             if by_position.is_some() && by_name.is_some() {
@@ -328,7 +330,7 @@ impl Vm<'_> {
             }
             let default = || parameter.default.as_ref().and(closure.defaults.get(at));
             let missing = || type_error(format!("<lambda>() is missing the argument '{name}'"));
-            frame.set(name, by_position.or(by_name).or_else(default).ok_or_else(missing)?);
+            frame.set(&parameter.name, by_position.or(by_name).or_else(default).ok_or_else(missing)?);
         }
         if let Some(name) = &lambda.rest {
             self.charge_items(positional.len())?;

@@ -21,13 +21,15 @@ const MAX_BOUND_NAMES: usize = 256;
 const REFUSED_NAMES: [&str; 2] = ["nlp", "humanize_text_alpha"];
 
 pub fn lower(source: &Source, syntax: &Expr) -> Result<Parsed> {
-    let mut lowering = Lowering { source, bound: Vec::new(), free: IndexSet::new(), depth: 0 };
+    let mut lowering =
+        Lowering { source, names: IndexSet::new(), bound: Vec::new(), free: IndexSet::new(), depth: 0 };
     let root = lowering.node(syntax)?;
     Ok(Parsed { text: source.text.into(), root, free_names: lowering.free.into_iter().collect() })
 }
 
 struct Lowering<'a> {
     source: &'a Source<'a>,
+    names: IndexSet<Arc<str>>,
     bound: Vec<Name>,
     free: IndexSet<String>,
     depth: usize,
@@ -140,7 +142,7 @@ impl Lowering<'_> {
     }
 
     fn name(&mut self, name: &str) -> Result<Kind> {
-        if !self.bound.iter().any(|bound| **bound == *name) {
+        if !self.bound.iter().any(|bound| *bound.text == *name) {
             if REFUSED_NAMES.contains(&name) {
                 return Err(refused(&format!("the function '{name}'")));
             }
@@ -148,7 +150,12 @@ impl Lowering<'_> {
                 self.free.insert(name.into());
             }
         }
-        Ok(Kind::Name(name.into()))
+        Ok(Kind::Name(self.numbered(name)))
+    }
+
+    fn numbered(&mut self, name: &str) -> Name {
+        let text = Arc::<str>::from(name);
+        Name { id: self.names.insert_full(text.clone()).0, text }
     }
 
     fn bind(&mut self, name: &str) -> Result<Name> {
@@ -156,8 +163,9 @@ impl Lowering<'_> {
         if self.bound.len() >= MAX_BOUND_NAMES {
             return Err(syntax_error("too many variables"));
         }
-        self.bound.push(name.into());
-        Ok(name.into())
+        let name = self.numbered(name);
+        self.bound.push(name.clone());
+        Ok(name)
     }
 
     fn subscript(&mut self, e: &ast::ExprSubscript) -> Result<Kind> {
@@ -237,13 +245,13 @@ impl Lowering<'_> {
         ] {
             for parameter in group {
                 let default = self.optional(parameter.default.as_deref())?;
-                let name = parameter.parameter.name.as_str().into();
+                let name = self.numbered(parameter.parameter.name.as_str());
                 parameters.push(Parameter { name, by_position, by_name, default });
             }
         }
         let outer = self.bound.len();
         for parameter in &parameters {
-            self.bind(&parameter.name)?;
+            self.bind(&parameter.name.text)?;
         }
         let [rest, keywords] = [&declared.vararg, &declared.kwarg]
             .map(|extra| extra.as_ref().map(|extra| self.bind(extra.name.as_str())).transpose());

@@ -8,7 +8,12 @@ pub use ruff_python_ast::CmpOp;
 use crate::data::Data;
 use crate::native::{BinaryOp, UnaryOp};
 
-pub type Name = Arc<str>;
+#[derive(Clone)]
+pub struct Name {
+    pub text: Arc<str>,
+    /// The same for equal names in one expression, counting from zero.
+    pub id: usize,
+}
 
 pub struct Node {
     pub kind: Kind,
@@ -89,6 +94,6 @@ pub struct Parameter {
 
 impl Node {
     pub fn is_name(&self, wanted: &str) -> bool {
-        matches!(&self.kind, Kind::Name(name) if **name == *wanted)
+        matches!(&self.kind, Kind::Name(name) if *name.text == *wanted)
     }
 }

@@ -7,12 +7,11 @@ use crate::modules::{int_or, list};
 use crate::native::{Args, Vm};
 use crate::value::Value;
 
-// These are kept among the evaluation's names. They hold spaces, so no expression can spell them.
 const DIALECT_PREFIX: &str = "csv dialect ";
 const LIMIT: &str = "csv field limit";
 
 pub(super) fn registered(vm: &Vm, name: &str) -> Option<Dialect> {
-    match vm.globals.get(&format!("{DIALECT_PREFIX}{name}")) {
+    match vm.settings.get(&format!("{DIALECT_PREFIX}{name}")) {
         Some(entry) => entry.downcast().cloned(),
         None => Dialect::named(name),
     }
@@ -20,7 +19,7 @@ pub(super) fn registered(vm: &Vm, name: &str) -> Option<Dialect> {
 
 fn store(vm: &mut Vm, name: &Value, entry: Value) -> Result<Value> {
     vm.charge_items(name.as_str()?.len())?;
-    vm.globals.insert(format!("{DIALECT_PREFIX}{}", name.as_str()?), entry);
+    vm.settings.insert(format!("{DIALECT_PREFIX}{}", name.as_str()?), entry);
     Ok(Value::None)
 }
 
@@ -39,20 +38,20 @@ pub(super) fn unregister_dialect(vm: &mut Vm, args: Args) -> Result<Value> {
 
 pub(super) fn list_dialects(vm: &mut Vm, args: Args) -> Result<Value> {
     args.bind("list_dialects", [], [])?;
-    vm.charge_items(vm.globals.keys().map(String::len).sum())?;
-    let added = vm.globals.keys().filter_map(|key| key.strip_prefix(DIALECT_PREFIX));
+    vm.charge_items(vm.settings.keys().map(String::len).sum())?;
+    let added = vm.settings.keys().filter_map(|key| key.strip_prefix(DIALECT_PREFIX));
     let names = NAMED.into_iter().chain(added.filter(|name| !NAMED.contains(name)));
     let names = names.filter(|name| registered(vm, name).is_some()).map(Value::str).collect();
     list(vm, names)
 }
 
 pub(super) fn field_limit(vm: &Vm) -> Result<i64> {
-    int_or(vm.globals.get(LIMIT).cloned(), 131_072)
+    int_or(vm.settings.get(LIMIT).cloned(), 131_072)
 }
 
 pub(super) fn field_size_limit(vm: &mut Vm, args: Args) -> Result<Value> {
     let ([], [new]) = args.bind("field_size_limit", [], ["new_limit"])?;
     let old = field_limit(vm)?;
-    vm.globals.insert(LIMIT.into(), Value::Int(int_or(new, old)?));
+    vm.settings.insert(LIMIT.into(), Value::Int(int_or(new, old)?));
     Ok(Value::Int(old))
 }
