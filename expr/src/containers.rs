@@ -1,26 +1,28 @@
-//! Lists and dicts that read from shared `Data` until they are changed or walked.
+//! Lists and dicts that read from shared `Data` until they are changed.
 //!
 //! No borrow is held while other code runs, so a callback may change any container.
 
 use std::cell::{RefCell, RefMut};
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::mem::{discriminant, take};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use foldhash::fast::RandomState;
+use indexmap::{Equivalent, IndexMap};
 use num_bigint::BigInt;
 
 use crate::budget::{Vm, with_stack};
-use crate::data::Data;
+use crate::data::{Data, Map};
 use crate::error::{Error, Result, type_error};
-use crate::iterables::Range;
 use crate::numbers::float_to_int;
 use crate::value::Value;
 
 const MAX_KEY_DEPTH: usize = 100;
 
 /// A hashable value, in a form that is the same for equal values such as `1`, `1.0` and `True`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Key {
     None,
     Int(i64),
@@ -33,7 +35,35 @@ pub enum Key {
     Object(Box<(&'static str, String)>),
 }
 
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let kind = discriminant(self);
+        match self {
+            // As `str` does, so that text finds its key without being copied.
+            Key::Str(text) => text.hash(hasher),
+            Key::None => kind.hash(hasher),
+            Key::Int(number) => (kind, number).hash(hasher),
+            Key::Big(number) => (kind, number).hash(hasher),
+            Key::Float(bits) => (kind, bits).hash(hasher),
+            Key::Bytes(bytes) => (kind, bytes).hash(hasher),
+            Key::Tuple(keys) => (kind, keys).hash(hasher),
+            Key::Function(address) => (kind, address).hash(hasher),
+            Key::Object(object) => (kind, object).hash(hasher),
+        }
+    }
+}
+
+impl Equivalent<Key> for str {
+    fn equivalent(&self, key: &Key) -> bool {
+        key.as_str() == Some(self)
+    }
+}
+
 impl Key {
+    pub fn as_str(&self) -> Option<&str> {
+        if let Key::Str(text) = self { Some(text) } else { None }
+    }
+
     fn of(vm: &mut Vm, value: &Value, depth: usize) -> Result<Key> {
         vm.charge_scan(value.weight())?;
         let unhashable = || type_error(format!("unhashable type: '{}'", value.type_name()));
@@ -83,52 +113,53 @@ impl Value {
             _ => 0,
         }
     }
+}
 
-    /// Whether it can refer to a list or a dict.
-    fn can_hold(&self) -> bool {
-        match self {
-            Value::List(_) | Value::Tuple(_) | Value::Dict(_) | Value::Set(_) | Value::Function(_) => true,
-            Value::Object(_) => self.downcast::<Range>().is_none(),
-            _ => false,
-        }
+/// The containers given out of shared data, by place: a change to one must show in its parent.
+type Given = BTreeMap<usize, Value>;
+
+fn give(given: &mut Given, at: usize, child: &Data) -> Value {
+    if child.is_container() {
+        given.entry(at).or_insert_with(|| child.to_value()).clone()
+    } else {
+        child.to_value()
     }
 }
 
-/// Shared data, and the children given out so far: a change to one must show in its parent.
-struct Shared<T: ?Sized> {
-    data: Arc<T>,
-    given: BTreeMap<usize, Value>,
-}
-
-fn give(given: &mut BTreeMap<usize, Value>, at: usize, child: &Data) -> Value {
-    let value = child.to_value();
-    if value.can_hold() { given.entry(at).or_insert(value).clone() } else { value }
-}
+#[derive(Default)]
+pub struct List(RefCell<Items>);
 
 #[derive(Default)]
-pub struct List {
-    shared: RefCell<Option<Shared<[Data]>>>,
-    own: RefCell<Vec<Value>>,
+struct Items {
+    /// All the items, or while `shared` has the rest, the containers given out in order from the first.
+    own: Vec<Value>,
+    shared: Option<(Arc<[Data]>, Given)>,
 }
 
 impl List {
     pub fn new(items: Vec<Value>) -> List {
-        List { shared: RefCell::new(None), own: RefCell::new(items) }
+        List(RefCell::new(Items { own: items, shared: None }))
     }
 
     pub fn shared(data: Arc<[Data]>) -> List {
-        List { shared: Some(Shared { data, given: BTreeMap::new() }).into(), own: RefCell::default() }
+        List(RefCell::new(Items { own: Vec::new(), shared: Some((data, Given::new())) }))
     }
 
     pub fn len(&self) -> usize {
-        self.shared.borrow().as_ref().map_or_else(|| self.own.borrow().len(), |shared| shared.data.len())
+        let Items { own, shared } = &*self.0.borrow();
+        shared.as_ref().map_or(own.len(), |(data, _)| data.len())
     }
 
     pub fn get(&self, at: usize) -> Option<Value> {
-        match &mut *self.shared.borrow_mut() {
-            Some(Shared { data, given }) => data.get(at).map(|child| give(given, at, child)),
-            None => self.own.borrow().get(at).cloned(),
+        let Items { own, shared } = &mut *self.0.borrow_mut();
+        if let Some((data, given)) = shared.as_mut().filter(|_| at >= own.len()) {
+            let child = data.get(at)?;
+            if at > own.len() || !child.is_container() {
+                return Some(give(given, at, child));
+            }
+            own.push(given.remove(&at).unwrap_or_else(|| child.to_value()));
         }
+        own.get(at).cloned()
     }
 
     pub fn to_vec(&self) -> Vec<Value> {
@@ -136,44 +167,63 @@ impl List {
     }
 
     pub fn edit(&self) -> RefMut<'_, Vec<Value>> {
-        let mut own = self.own.borrow_mut();
-        if let Some(Shared { data, mut given }) = self.shared.take() {
-            let items = data.iter().enumerate();
-            *own = items.map(|(at, child)| given.remove(&at).unwrap_or_else(|| child.to_value())).collect();
-        }
-        own
+        RefMut::map(self.0.borrow_mut(), |Items { own, shared }| {
+            if let Some((data, mut given)) = shared.take() {
+                let rest = own.len()..data.len();
+                own.extend(rest.map(|at| given.remove(&at).unwrap_or_else(|| data[at].to_value())));
+            }
+            own
+        })
     }
 }
 
+/// Randomly keyed, so that input cannot be made to collide.
+type Table = IndexMap<Key, (Value, Value), RandomState>;
+
 /// A dict, or a set whose values are all `None`.
-#[derive(Default)]
-pub struct Dict {
-    shared: RefCell<Option<Shared<IndexMap<Key, Data>>>>,
-    own: RefCell<IndexMap<Key, (Value, Value)>>,
+pub struct Dict(RefCell<Entries>);
+
+enum Entries {
+    Shared(Arc<Map>, Given),
+    Own(Table),
+}
+
+impl Default for Dict {
+    fn default() -> Dict {
+        Dict(RefCell::new(Entries::Own(Table::default())))
+    }
 }
 
 impl Dict {
-    pub fn shared(data: Arc<IndexMap<Key, Data>>) -> Dict {
-        Dict { shared: Some(Shared { data, given: BTreeMap::new() }).into(), own: RefCell::default() }
+    pub fn shared(data: Arc<Map>) -> Dict {
+        Dict(RefCell::new(Entries::Shared(data, Given::new())))
     }
 
     pub fn len(&self) -> usize {
-        self.shared.borrow().as_ref().map_or_else(|| self.own.borrow().len(), |shared| shared.data.len())
+        match &*self.0.borrow() {
+            Entries::Shared(map, _) => map.values.len(),
+            Entries::Own(table) => table.len(),
+        }
     }
 
-    fn find(&self, key: &Key) -> Option<Value> {
-        match &mut *self.shared.borrow_mut() {
-            Some(Shared { data, given }) => data.get_full(key).map(|(at, _, child)| give(given, at, child)),
-            None => self.own.borrow().get(key).map(|(_, value)| value.clone()),
+    fn find(&self, key: &(impl Hash + Equivalent<Key> + ?Sized)) -> Option<Value> {
+        match &mut *self.0.borrow_mut() {
+            Entries::Shared(map, given) => {
+                map.keys.get_index_of(key).map(|at| give(given, at, &map.values[at]))
+            }
+            Entries::Own(table) => table.get(key).map(|(_, value)| value.clone()),
         }
     }
 
     pub fn get(&self, vm: &mut Vm, key: &Value) -> Result<Option<Value>> {
-        Ok(self.find(&Key::of(vm, key, 0)?))
+        match key {
+            Value::Str(text) => vm.charge_scan(text.len()).map(|()| self.get_str(text)),
+            _ => Ok(self.find(&Key::of(vm, key, 0)?)),
+        }
     }
 
     pub fn get_str(&self, key: &str) -> Option<Value> {
-        self.find(&Key::Str(key.into()))
+        self.find(key)
     }
 
     pub fn insert(&self, vm: &mut Vm, key: Value, value: Value) -> Result<()> {
@@ -190,31 +240,50 @@ impl Dict {
         Ok(Some(value))
     }
 
-    pub fn entries(&self) -> Vec<(Value, Value)> {
-        self.edit().values().cloned().collect()
+    pub fn keys(&self) -> Vec<Value> {
+        match &*self.0.borrow() {
+            Entries::Shared(map, _) => map.keys.iter().map(Key::shared_value).collect(),
+            Entries::Own(table) => table.values().map(|(key, _)| key.clone()).collect(),
+        }
     }
 
-    pub fn edit(&self) -> RefMut<'_, IndexMap<Key, (Value, Value)>> {
-        let mut own = self.own.borrow_mut();
-        if let Some(Shared { data, mut given }) = self.shared.take() {
-            for (at, (key, child)) in data.iter().enumerate() {
-                let value = given.remove(&at).unwrap_or_else(|| child.to_value());
-                own.insert(key.clone(), (key.shared_value(), value));
+    pub fn entries(&self) -> Vec<(Value, Value)> {
+        match &mut *self.0.borrow_mut() {
+            Entries::Shared(map, given) => {
+                let entries = map.keys.iter().zip(&map.values).enumerate();
+                entries.map(|(at, (key, child))| (key.shared_value(), give(given, at, child))).collect()
             }
+            Entries::Own(table) => table.values().cloned().collect(),
         }
-        own
+    }
+
+    pub fn edit(&self) -> RefMut<'_, Table> {
+        RefMut::map(self.0.borrow_mut(), |entries| {
+            if let Entries::Shared(map, given) = entries {
+                let keys = map.keys.iter().enumerate();
+                let table = keys
+                    .map(|(at, key)| (key.clone(), (key.shared_value(), give(given, at, &map.values[at]))));
+                *entries = Entries::Own(table.collect());
+            }
+            let Entries::Own(table) = entries else { unreachable!("it was just made its own") };
+            table
+        })
     }
 }
 
 // Values nest as deeply as memory allows, and so does dropping them.
 impl Drop for List {
     fn drop(&mut self) {
-        with_stack(|| drop((self.shared.take(), self.own.take())));
+        with_stack(|| drop(take(self.0.get_mut())));
     }
 }
 
 impl Drop for Dict {
     fn drop(&mut self) {
-        with_stack(|| drop((self.shared.take(), self.own.take())));
+        match self.0.get_mut() {
+            Entries::Shared(_, given) if given.is_empty() => {}
+            Entries::Shared(_, given) => with_stack(|| given.clear()),
+            Entries::Own(table) => with_stack(|| table.clear()),
+        }
     }
 }

@@ -1,17 +1,23 @@
 //! The immutable input of evaluations, shared between threads.
 
+use std::borrow::Cow;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 use num_bigint::BigInt;
 
 use crate::budget::with_stack;
 use crate::containers::{Dict, Key, List};
 use crate::error::{Error, Result};
-use crate::numbers::MAX_DIGITS;
+use crate::numbers::{MAX_DIGITS, json_number_is_float};
 use crate::value::Value;
 
 const MAX_DEPTH: usize = 256;
+/// Where keys never repeat, remembering them all would only cost memory.
+const MAX_KNOWN: usize = 1024;
 
 /// A JSON value that keeps key order, big integers and the difference between `2` and `2.0`.
 #[derive(Clone, Debug)]
@@ -27,12 +33,36 @@ pub(crate) enum Shape {
     Str(Arc<str>),
     Bytes(Arc<[u8]>),
     List(Arc<[Data]>),
-    Map(Arc<IndexMap<Key, Data>>),
+    Map(Arc<Map>),
+}
+
+type Keys = IndexSet<Key, RandomState>;
+
+#[derive(Debug)]
+pub(crate) struct Map {
+    /// Shared by the maps of one document that have the same keys in the same order.
+    pub keys: Arc<Keys>,
+    pub values: Box<[Data]>,
+}
+
+impl Map {
+    fn new(entries: impl Iterator<Item = (Key, Data)>) -> Map {
+        let size = entries.size_hint().0;
+        let mut keys = Keys::with_capacity_and_hasher(size, RandomState::default());
+        let mut values = Vec::with_capacity(size);
+        for (key, value) in entries {
+            match keys.insert_full(key) {
+                (_, true) => values.push(value),
+                (at, false) => values[at] = value,
+            }
+        }
+        Map { keys: Arc::new(keys), values: values.into() }
+    }
 }
 
 impl Data {
     pub fn from_json(text: &str) -> std::result::Result<Data, Error> {
-        let mut reader = Reader { text, at: 0 };
+        let mut reader = Reader { text, ..Reader::default() };
         let data = reader.value(0).map_err(|error| *error)?;
         match reader.peek() {
             None => Ok(data),
@@ -56,11 +86,15 @@ impl Data {
             Shape::Big(index) => Some((Key::Big(index), value)),
             _ => None,
         });
-        Data(Shape::Map(Arc::new(entries.collect())))
+        Data(Shape::Map(Arc::new(Map::new(entries))))
     }
 
     pub(crate) fn integer(number: BigInt) -> Data {
         Data(i64::try_from(&number).map_or_else(|_| Shape::Big(Arc::new(number)), Shape::Int))
+    }
+
+    pub(crate) fn is_container(&self) -> bool {
+        matches!(self.0, Shape::List(_) | Shape::Map(_))
     }
 
     /// A private copy, made in constant time.
@@ -80,12 +114,18 @@ impl Data {
 }
 
 /// Reads JSON straight into `Data`, with no tree in between.
+#[derive(Default)]
 struct Reader<'a> {
     text: &'a str,
     at: usize,
+    /// The keys and the values read so far in the containers that are still open.
+    names: Vec<Cow<'a, str>>,
+    values: Vec<Data>,
+    /// The keys of earlier maps, by their hash.
+    known: HashMap<u64, Arc<Keys>>,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
     fn error(&self, reason: &str) -> Box<Error> {
         Error::new("JSONDecodeError", format!("{reason} at byte {}", self.at))
     }
@@ -108,40 +148,58 @@ impl Reader<'_> {
         if self.skip(byte) { Ok(()) } else { Err(self.error(&format!("expected '{}'", byte as char))) }
     }
 
-    fn until<T, C>(&mut self, close: u8, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<C>
-    where
-        C: FromIterator<T>,
-    {
-        let mut items = Vec::new();
+    /// Reads the members of a container onto the stacks, and tells where its values start.
+    fn members(&mut self, close: u8, depth: usize) -> Result<usize> {
+        let start = self.values.len();
         while !self.skip(close) {
-            if !items.is_empty() {
+            if self.values.len() > start {
                 self.expect(b',')?;
             }
-            items.push(with_stack(|| item(self))?);
+            if close == b'}' {
+                let name = self.string()?;
+                self.names.push(name);
+                self.expect(b':')?;
+            }
+            let value = self.value(depth + 1)?;
+            self.values.push(value);
         }
-        Ok(items.into_iter().collect())
+        Ok(start)
     }
 
     fn value(&mut self, depth: usize) -> Result<Data> {
-        if depth > MAX_DEPTH {
-            Err(self.error("nested too deeply"))
+        Ok(Data(if depth > MAX_DEPTH {
+            return Err(self.error("nested too deeply"));
         } else if self.skip(b'[') {
-            Ok(Data(Shape::List(self.until(b']', |reader| reader.value(depth + 1))?)))
+            let start = with_stack(|| self.members(b']', depth))?;
+            Shape::List(self.values.drain(start..).collect())
         } else if self.skip(b'{') {
-            let entries = self.until(b'}', |reader| {
-                let key = Key::Str(reader.string()?);
-                reader.expect(b':')?;
-                Ok((key, reader.value(depth + 1)?))
-            })?;
-            Ok(Data(Shape::Map(Arc::new(entries))))
+            let start = with_stack(|| self.members(b'}', depth))?;
+            Shape::Map(Arc::new(self.map(start)))
         } else if self.peek() == Some(b'"') {
-            Ok(Data(Shape::Str(self.string()?)))
+            Shape::Str(self.string()?.into())
         } else {
-            self.word().map(Data).ok_or_else(|| self.error("expected a value"))
-        }
+            self.word().ok_or_else(|| self.error("expected a value"))?
+        }))
     }
 
-    fn string(&mut self) -> Result<Arc<str>> {
+    fn map(&mut self, start: usize) -> Map {
+        let values = self.values.drain(start..);
+        let names = self.names.drain(self.names.len() - values.len()..);
+        let hash = self.known.hasher().hash_one(names.as_slice());
+        if let Some(keys) = self.known.get(&hash)
+            && keys.iter().map(Key::as_str).eq(names.as_slice().iter().map(|name| Some(&**name)))
+        {
+            return Map { keys: keys.clone(), values: values.collect() };
+        }
+        let map = Map::new(names.map(|name| Key::Str(name.into())).zip(values));
+        if self.known.len() == MAX_KNOWN {
+            self.known.clear();
+        }
+        self.known.insert(hash, map.keys.clone());
+        map
+    }
+
+    fn string(&mut self) -> Result<Cow<'a, str>> {
         self.expect(b'"')?;
         let (start, mut plain) = (self.at, true);
         loop {
@@ -157,7 +215,7 @@ impl Reader<'_> {
             return Ok(self.text[start..self.at - 1].into());
         }
         let decoded = serde_json::from_str::<String>(&self.text[start - 1..self.at]);
-        decoded.map(Arc::from).map_err(|_| self.error("invalid string"))
+        decoded.map(Cow::Owned).map_err(|_| self.error("invalid string"))
     }
 
     fn word(&mut self) -> Option<Shape> {
@@ -167,8 +225,8 @@ impl Reader<'_> {
         let shape = match word {
             "null" => Shape::None,
             "true" | "false" => Shape::Bool(word == "true"),
-            _ if length > MAX_DIGITS + 1 || word.parse::<serde_json::Number>().is_err() => return None,
-            _ if word.contains(['.', 'e', 'E']) => Shape::Float(word.parse().ok()?),
+            _ if length > MAX_DIGITS + 1 => return None,
+            _ if json_number_is_float(word)? => Shape::Float(word.parse().ok()?),
             _ => match word.parse() {
                 Ok(small) => Shape::Int(small),
                 Err(_) => Shape::Big(Arc::new(word.parse().ok()?)),

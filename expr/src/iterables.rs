@@ -26,7 +26,7 @@ impl Vm<'_> {
             }
             Value::Dict(dict) | Value::Set(dict) => {
                 self.charge_items(dict.len())?;
-                let mut keys: Vec<_> = dict.edit().values().map(|(key, _)| key.clone()).collect();
+                let mut keys = dict.keys();
                 // Tasks rely on CPython listing a set of small integers in ascending order.
                 if matches!(iterable, Value::Set(_)) && keys.iter().all(|key| key.as_int().is_ok()) {
                     keys.sort_by_key(|key| key.as_int().ok());

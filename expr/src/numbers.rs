@@ -65,6 +65,19 @@ pub fn parse_float(text: &str) -> Result<f64> {
     number.ok_or_else(|| value_error(format!("could not convert string to float: '{text}'")))
 }
 
+/// `None` if the text is not a number in JSON.
+pub fn json_number_is_float(text: &str) -> Option<bool> {
+    fn after_digits(text: &str) -> Option<&str> {
+        let count = text.bytes().take_while(u8::is_ascii_digit).count();
+        (count > 0).then(|| &text[count..])
+    }
+    let size = text.strip_prefix('-').unwrap_or(text);
+    let tail = size.strip_prefix('0').or_else(|| after_digits(size))?;
+    let rest = tail.strip_prefix('.').map_or(Some(tail), after_digits)?;
+    let exponent = rest.strip_prefix(['e', 'E']).map(|rest| rest.strip_prefix(['+', '-']).unwrap_or(rest));
+    exponent.map_or(Some(rest), after_digits)?.is_empty().then_some(!tail.is_empty())
+}
+
 /// Truncates towards zero.
 pub fn float_to_int(number: f64) -> Result<Value> {
     BigInt::from_f64(number).map(Value::big).ok_or_else(|| match number.is_nan() {

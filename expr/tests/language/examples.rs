@@ -121,6 +121,23 @@ fn shapes_and_free_names_are_known() {
 }
 
 #[test]
+fn input_objects_with_the_same_keys_stay_apart() {
+    let input = r#"[{"a":1,"b":[]},{"\u0061":2,"b":[]},{"b":3,"a":4},{"a":5,"a":6},{"a":7,"a":8}]"#;
+    assert_eq!(
+        eval_with("$ [_[1].b.append(0), [x.pop('a') for x in _ if x is not _[2]], _][1:]", input).unwrap(),
+        r#"[[1,2,6,8],[{"b":[]},{"b":[0]},{"b":3,"a":4},{},{}]]"#
+    );
+}
+
+#[test]
+fn input_numbers_are_those_of_json() {
+    assert_eq!(eval_with("_", "[-0,10,0.5,1E+2,-1e-2]").unwrap(), "[0,10,0.5,100.0,-0.01]");
+    for text in ["01", "+1", "-", "1.", ".5", "1e", "1e+-2", "1.5.2", "inf", "NaN"] {
+        assert!(Data::from_json(text).is_err(), "{text}");
+    }
+}
+
+#[test]
 fn mutation_is_private_and_reading_does_not_copy() {
     let input = Data::from_json(&format!(r#"{{"items":[{}[1]]}}"#, "[0],".repeat(99_999))).unwrap();
     let env = Env {
