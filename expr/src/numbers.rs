@@ -80,17 +80,26 @@ pub fn json_number_is_float(text: &str) -> Option<bool> {
 
 /// Truncates towards zero.
 pub fn float_to_int(number: f64) -> Result<Value> {
+    if let Some(small) = number.to_i64() {
+        return Ok(Value::Int(small));
+    }
     BigInt::from_f64(number).map(Value::big).ok_or_else(|| match number.is_nan() {
         true => value_error("cannot convert float NaN to integer"),
         false => Error::new("OverflowError", "cannot convert float infinity to integer"),
     })
 }
 
+fn fits_float(number: i64) -> bool {
+    number.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS
+}
+
 /// The exact order of two numbers.
 pub fn order(a: &Value, b: &Value) -> Option<Ordering> {
     match (a, b) {
         (Value::Float(a), Value::Float(b)) => a.partial_cmp(b),
+        (Value::Int(a), Value::Int(b)) => Some(a.cmp(b)),
         (Value::Big(a), Value::Big(b)) => Some(a.cmp(b)),
+        (Value::Int(a), Value::Float(b)) if fits_float(*a) => (*a as f64).partial_cmp(b),
         (_, Value::Float(float)) if float.is_infinite() => 0.0.partial_cmp(float),
         (_, Value::Float(float)) => {
             Some(order(a, &float_to_int(*float).ok()?)?.then(0.0.partial_cmp(&float.fract())?))
@@ -149,6 +158,12 @@ pub fn integer_op(vm: &mut Vm, op: BinaryOp, a: &Value, b: &Value) -> Result<Val
     if matches!(op, BinaryOp::Mul | BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::Mod) {
         charge_product(vm, a.weight(), b.weight())?;
     }
+    if let (BinaryOp::Div, &Value::Int(x), &Value::Int(y @ 1..)) = (op, a, b)
+        && fits_float(x)
+        && fits_float(y)
+    {
+        return Ok(Value::Float(x as f64 / y as f64));
+    }
     let (x, y) = (a.as_big()?, b.as_big()?);
     let count = y.to_usize().unwrap_or(usize::MAX);
     Ok(Value::big(match op {
@@ -197,8 +212,6 @@ fn power(base: f64, exponent: f64) -> Result<f64> {
 }
 
 pub fn float_op(op: BinaryOp, a: f64, b: f64) -> Result<Option<Value>> {
-    let remainder = a % b;
-    let wraps = remainder != 0.0 && (remainder < 0.0) != (b < 0.0);
     Ok(Some(Value::Float(match op {
         BinaryOp::Add => a + b,
         BinaryOp::Sub => a - b,
@@ -206,15 +219,22 @@ pub fn float_op(op: BinaryOp, a: f64, b: f64) -> Result<Option<Value>> {
         BinaryOp::Pow => power(a, b)?,
         BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::Mod if b == 0.0 => return Err(zero_division()),
         BinaryOp::Div => a / b,
-        BinaryOp::Mod if wraps => remainder + b,
-        BinaryOp::Mod => remainder.copysign(b),
-        BinaryOp::FloorDiv => {
-            let quotient = (a - remainder) / b - f64::from(wraps);
-            let whole = quotient.floor() + f64::from(quotient - quotient.floor() > 0.5);
-            if quotient == 0.0 { quotient.copysign(a / b) } else { whole }
-        }
+        BinaryOp::FloorDiv => floor_divide(a, b).0,
+        BinaryOp::Mod => floor_divide(a, b).1,
         _ => return Ok(None),
     })))
+}
+
+/// The quotient and the remainder.
+fn floor_divide(a: f64, b: f64) -> (f64, f64) {
+    let remainder = a % b;
+    let wraps = remainder != 0.0 && (remainder < 0.0) != (b < 0.0);
+    let quotient = (a - remainder) / b - f64::from(wraps);
+    let whole = quotient.floor() + f64::from(quotient - quotient.floor() > 0.5);
+    (
+        if quotient == 0.0 { quotient.copysign(a / b) } else { whole },
+        if wraps { remainder + b } else { remainder.copysign(b) },
+    )
 }
 
 /// A finite float as a fraction in lowest terms.
@@ -232,11 +252,13 @@ pub fn round(vm: &mut Vm, number: &Value, digits: Option<i64>) -> Result<Value> 
         (Value::Float(float), Some(digits)) if !float.is_finite() || digits > 330 => Ok(number.clone()),
         (Value::Float(float), Some(digits)) => {
             vm.charge(8)?;
-            let (top, bottom) = ratio(*float);
-            let scale = BigInt::from(10).pow(digits.max(-330).unsigned_abs() as u32);
-            let rounded = match digits {
-                0.. => divide(&nearest(&(top * &scale), &bottom), &scale)?,
-                _ => divide(&(nearest(&top, &(bottom * &scale)) * scale), &1.into())?,
+            let rounded = match usize::try_from(digits) {
+                Ok(digits) => format!("{float:.digits$}").parse().map_err(value_error)?,
+                Err(_) => {
+                    let (top, bottom) = ratio(*float);
+                    let scale = BigInt::from(10).pow(digits.max(-330).unsigned_abs() as u32);
+                    divide(&(nearest(&top, &(bottom * &scale)) * scale), &1.into())?
+                }
             };
             Ok(Value::Float(rounded.copysign(*float)))
         }

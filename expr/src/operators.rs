@@ -30,7 +30,7 @@ impl Vm<'_> {
         use BinaryOp::{Add, And, Mod, Mul, Or, Sub, Xor};
         let is_view = |value: &Value| value.is_set_like() && !matches!(value, Value::Set(_));
         let result = match (op, a, b) {
-            _ if a.is_int() && b.is_int() => Some(numbers::integer_op(self, op, a, b)?),
+            _ if a.is_int() && b.is_int() => return numbers::integer_op(self, op, a, b),
             _ if a.is_number() && b.is_number() => numbers::float_op(op, a.as_float()?, b.as_float()?)?,
             (Add, Value::Str(x), Value::Str(y)) => {
                 self.charge_bytes(x.len() + y.len())?;
@@ -100,6 +100,10 @@ impl Vm<'_> {
             (UnaryOp::Neg, Value::Float(number)) => Some(Value::Float(-number)),
             (UnaryOp::Pos, Value::Float(number)) => Some(Value::Float(*number)),
             (UnaryOp::Abs, Value::Float(number)) => Some(Value::Float(number.abs())),
+            (UnaryOp::Neg, &Value::Int(number)) if number != i64::MIN => {
+                self.charge(1)?;
+                Some(Value::Int(-number))
+            }
             (_, Value::Object(object)) => object.unary(op)?,
             _ if operand.is_int() => {
                 self.charge_bytes(operand.weight())?;
