@@ -130,7 +130,7 @@ impl Spec {
             _ if !size.is_finite() => float_repr(size),
             Some('f' | 'F' | '%') => format!("{size:.precision$}"),
             Some('e' | 'E') => {
-                let (mantissa, exponent) = scientific(size, Some(precision));
+                let (mantissa, exponent) = scientific(size, precision);
                 format!("{mantissa}e{exponent:+03}")
             }
             None if self.precision.is_none() => float_repr(size),
@@ -154,7 +154,7 @@ impl Spec {
             true => text,
             false => text.trim_end_matches('0').trim_end_matches('.').to_owned(),
         };
-        let (mantissa, exponent) = scientific(size, Some(significant - 1));
+        let (mantissa, exponent) = scientific(size, significant - 1);
         if exponent < -4 || exponent >= significant as i32 - i32::from(self.kind.is_none()) {
             return format!("{}e{exponent:+03}", trim(mantissa));
         }
@@ -163,8 +163,8 @@ impl Spec {
     }
 }
 
-fn scientific(number: f64, precision: Option<usize>) -> (String, i32) {
-    let text = precision.map_or_else(|| format!("{number:e}"), |precision| format!("{number:.precision$e}"));
+fn scientific(number: f64, precision: usize) -> (String, i32) {
+    let text = format!("{number:.precision$e}");
     let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
     (mantissa.into(), exponent.parse().unwrap_or(0))
 }
@@ -174,16 +174,15 @@ pub fn float_repr(number: f64) -> String {
     if !number.is_finite() {
         return number.to_string().to_lowercase();
     }
-    let (shortest, exponent) = scientific(number, None);
-    let decimals = shortest.split_once('.').map_or(0, |(_, decimals)| decimals.len());
-    // Between two shortest forms Python takes the even one, as rounding to a precision does.
-    let (mantissa, _) = scientific(number, Some(decimals));
-    let reads_back = format!("{mantissa}e{exponent}").parse() == Ok(number);
-    match exponent {
-        -4..16 if reads_back => format!("{number:.*}", (decimals as i32 - exponent).max(1) as usize),
-        -4..16 => format!("{number:?}"),
-        _ => format!("{}e{exponent:+03}", if reads_back { mantissa } else { shortest }),
-    }
+    let mut buffer = zmij::Buffer::new();
+    let text = buffer.format_finite(number);
+    let (mantissa, exponent) = match text.split_once('e') {
+        Some((mantissa, exponent)) => (mantissa.into(), exponent.parse().unwrap_or(0)),
+        None if number == 0.0 || number.abs() >= 1e-4 => return text.into(),
+        // Python turns to an exponent one place sooner.
+        None => scientific(number, text.trim_start_matches(['-', '0', '.']).len() - 1),
+    };
+    format!("{mantissa}e{exponent:+03}")
 }
 
 impl Vm<'_> {

@@ -61,6 +61,12 @@ fn results_must_be_json() {
 }
 
 #[test]
+fn floats_take_an_exponent_where_python_does() {
+    let floats = "[0.0001,9.9e-05,-1e-05,1.5e-07,5e-324,-0.0,9999999999999998.0,1e+16,1.5e+300]";
+    assert_eq!(eval(floats).unwrap(), floats);
+}
+
+#[test]
 fn large_work_is_admitted() {
     assert_eq!(eval("len([{'id': n, 'name': f'n{n}'} for n in range(100000)])").unwrap(), "100000");
     assert_eq!(eval("[sum(n in xs for n in xs) for xs in [list(range(4000))]]").unwrap(), "[4000]");
