@@ -24,6 +24,8 @@ const MAX_KNOWN: usize = 1024;
 pub struct Data(pub(crate) Shape);
 
 #[derive(Clone, Debug)]
+// A whole word for the tag, as in `Value`.
+#[repr(u64)]
 pub(crate) enum Shape {
     None,
     Bool(bool),

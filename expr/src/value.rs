@@ -12,6 +12,8 @@ use crate::native::{Args, Function, Object, Vm};
 
 /// A Python value. Clones share containers, as Python's references do.
 #[derive(Clone)]
+// With a one-byte tag, values are moved in unaligned pieces, which stalls the processor.
+#[repr(u64)]
 pub enum Value {
     None,
     Bool(bool),
