@@ -92,12 +92,18 @@ impl<'a> Vm<'a> {
         Ok(Value::str(text))
     }
 
-    /// Runs one level of a recursion. It charges fuel, bounds the depth and keeps the stack safe.
-    pub fn nested<T>(&mut self, run: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    /// Charges for a step one level down, and bounds the depth.
+    pub fn descend(&mut self) -> Result<()> {
         self.charge(1)?;
         if self.depth >= MAX_DEPTH {
             return Err(Error::new("RecursionError", "maximum recursion depth exceeded"));
         }
+        Ok(())
+    }
+
+    /// Runs one level of a recursion. It charges fuel, bounds the depth and keeps the stack safe.
+    pub fn nested<T>(&mut self, run: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.descend()?;
         self.depth += 1;
         let result = with_stack(|| run(self));
         self.depth -= 1;

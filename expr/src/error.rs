@@ -24,13 +24,17 @@ impl Error {
 
     /// Blames a part of the source, unless a smaller part is blamed already.
     #[cold]
-    pub(crate) fn at(mut self: Box<Self>, source: &str, span: Range<usize>) -> Box<Error> {
+    pub(crate) fn blame(&mut self, source: &str, span: Range<usize>) {
         if self.span.is_none() {
             if let Some(part) = source.get(span.clone()).filter(|part| !part.trim().is_empty()) {
                 self.message = format!("{} in `{}`", self.message, shorten(part, 120));
             }
             self.span = Some(span);
         }
+    }
+
+    pub(crate) fn at(mut self: Box<Self>, source: &str, span: Range<usize>) -> Box<Error> {
+        self.blame(source, span);
         self
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use crate::budget::{Vm, with_stack};
 use crate::containers::List;
+use crate::data::{Data, Shape};
 use crate::error::{Error, Result, type_error, value_error};
 use crate::native::{Args, Function};
 use crate::tree::{Clause, Collection, Kind, Lambda, Name, Node, Target};
@@ -55,7 +56,16 @@ impl Drop for Frame {
 
 impl Vm<'_> {
     pub fn eval(&mut self, node: &Node, scope: &Scope) -> Result<Value> {
-        self.nested(|vm| vm.step(&node.kind, scope)).map_err(|error| error.at(self.source, node.span.clone()))
+        // Most nodes are leaves, which need no check of the stack.
+        let mut result = match &node.kind {
+            Kind::Constant(data) => self.descend().map(|()| data.to_value()),
+            Kind::Name(name) => self.descend().and_then(|()| self.look_up(name, scope)),
+            kind => self.nested(|vm| vm.step(kind, scope)),
+        };
+        if let Err(error) = &mut result {
+            error.blame(self.source, node.span.clone());
+        }
+        result
     }
 
     fn step(&mut self, kind: &Kind, scope: &Scope) -> Result<Value> {
@@ -68,7 +78,16 @@ impl Vm<'_> {
                 methods::attribute(self, &owner, name)
             }
             Kind::Index(container, key) => {
-                let (container, key) = (self.eval(container, scope)?, self.eval(key, scope)?);
+                let container = self.eval(container, scope)?;
+                // A literal key is read in place, since threads contend for its count of references.
+                if let (Value::Dict(dict), Kind::Constant(Data(Shape::Str(key)))) = (&container, &key.kind)
+                    && let Some(found) = dict.get_str(key)
+                {
+                    self.charge(1)?;
+                    self.charge_scan(key.len())?;
+                    return Ok(found);
+                }
+                let key = self.eval(key, scope)?;
                 self.index(&container, &key)
             }
             Kind::Slice(parts) => {
@@ -131,7 +150,8 @@ impl Vm<'_> {
             Kind::Comprehension(collection, element, clauses) => {
                 self.charge_items(clauses.len())?;
                 let mut items = Vec::new();
-                self.loop_over(clauses, element, &Frame::inside(scope), &mut items)?;
+                let frame = Frame::inside(scope);
+                self.loop_over(clauses, element, &frame, &Some(frame.clone()), &mut items)?;
                 self.collect(*collection, items)
             }
             Kind::Lambda(lambda) => self.closure(lambda, scope),
@@ -149,7 +169,10 @@ impl Vm<'_> {
                 if let Some(conversion) = conversion {
                     value = Value::str(self.convert(&value, *conversion)?);
                 }
-                self.format(&value, spec.as_ref().map_or(Ok(""), Value::as_str)?).map(Value::str)
+                match (&value, &spec) {
+                    (Value::Str(text), None) => self.charge_bytes(text.len()).map(|()| value),
+                    _ => self.format(&value, spec.as_ref().map_or(Ok(""), Value::as_str)?).map(Value::str),
+                }
             }
         }
     }
@@ -222,6 +245,9 @@ impl Vm<'_> {
         scope: &Scope,
     ) -> Result<Args> {
         let mut args = Args::of(self.eval_all(positional, scope)?);
+        if keywords.is_empty() {
+            return Ok(args);
+        }
         for (name, node) in keywords {
             let entries = match name {
                 Some(name) => vec![(Value::str(name), self.eval(node, scope)?)],
@@ -243,26 +269,26 @@ impl Vm<'_> {
         &mut self,
         clauses: &[Clause],
         element: &Node,
-        frame: &Rc<Frame>,
+        frame: &Frame,
+        scope: &Scope,
         out: &mut Vec<Value>,
     ) -> Result<()> {
-        let scope = Some(frame.clone());
         let Some((clause, inner)) = clauses.split_first() else {
             self.charge_bytes(2 * size_of::<Value>())?;
-            out.push(self.eval(element, &scope)?);
+            out.push(self.eval(element, scope)?);
             return Ok(());
         };
-        let iterable = self.eval(&clause.iterable, &scope)?;
+        let iterable = self.eval(&clause.iterable, scope)?;
         let source = self.source;
         let blame = |error: Box<Error>| error.at(source, clause.iterable.span.clone());
         'items: for item in self.iterate(&iterable).map_err(blame)? {
             self.assign(&clause.target, item, frame).map_err(blame)?;
             for condition in &clause.conditions {
-                if !self.eval(condition, &scope)?.truth() {
+                if !self.eval(condition, scope)?.truth() {
                     continue 'items;
                 }
             }
-            self.nested(|vm| vm.loop_over(inner, element, frame, out))?;
+            self.nested(|vm| vm.loop_over(inner, element, frame, scope, out))?;
         }
         Ok(())
     }

@@ -76,16 +76,19 @@ impl Args {
         optional: [&str; O],
     ) -> Result<([Value; R], [Option<Value>; O])> {
         let mut positional = std::mem::take(&mut self.positional).into_iter();
-        let mut next = |name| positional.next().or_else(|| self.take(name));
-        let (given, optional) = (required.map(&mut next), optional.map(&mut next));
-        if let Some(at) = given.iter().position(Option::is_none) {
-            return Err(type_error(format!("{function}() is missing the argument '{}'", required[at])));
+        let (mut given, mut options) = ([const { Value::None }; R], [const { None }; O]);
+        for (slot, name) in given.iter_mut().zip(required) {
+            let missing = || type_error(format!("{function}() is missing the argument '{name}'"));
+            *slot = positional.next().or_else(|| self.take(name)).ok_or_else(missing)?;
+        }
+        for (slot, name) in options.iter_mut().zip(optional) {
+            *slot = positional.next().or_else(|| self.take(name));
         }
         if positional.next().is_some() {
             return Err(type_error(format!("{function}() takes at most {} arguments", R + O)));
         }
         self.rest(function)?;
-        Ok((given.map(|value| value.unwrap_or(Value::None)), optional))
+        Ok((given, options))
     }
 
     /// The positional arguments, provided that no keyword is left.

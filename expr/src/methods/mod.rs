@@ -42,20 +42,18 @@ fn has_method(class: &str, name: &str) -> bool {
 /// `owner.name` when it is not called, which prefers a dict's key to its method.
 pub fn attribute(vm: &mut Vm, owner: &Value, name: &str) -> Result<Value> {
     vm.charge_scan(name.len())?;
-    let (found, is_method) = match owner {
-        Value::Object(object) => (object.attribute(vm, name)?, object.has_method(name)),
-        _ => {
-            let found = if let Value::Dict(dict) = owner {
-                dict.get_str(name)
-            } else {
-                numbers::attribute(owner, name)
-            };
-            (found, has_method(class_name(owner).unwrap_or(owner.type_name()), name))
-        }
+    let found = match owner {
+        Value::Object(object) => object.attribute(vm, name)?,
+        Value::Dict(dict) => dict.get_str(name),
+        _ => numbers::attribute(owner, name),
+    };
+    let is_method = || match owner {
+        Value::Object(object) => object.has_method(name),
+        _ => has_method(class_name(owner).unwrap_or(owner.type_name()), name),
     };
     match found {
         Some(value) => Ok(value),
-        None if is_method => {
+        None if is_method() => {
             vm.charge_items(0)?;
             Ok(Value::Function(Rc::new(Function::Method(owner.clone(), name.into()))))
         }
