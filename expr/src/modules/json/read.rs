@@ -3,6 +3,7 @@
 use crate::error::{Error, Result};
 use crate::modules::{integer, list, text};
 use crate::native::Vm;
+use crate::numbers::json_number_is_float;
 use crate::value::Value;
 
 pub(super) fn document(vm: &mut Vm, source: &str, raw_controls: bool) -> Result<Value> {
@@ -92,12 +93,12 @@ impl Reader<'_> {
     fn number(&mut self) -> Result<Value> {
         let rest = self.rest.trim_start_matches(|c| matches!(c, '0'..='9' | '-' | '+' | '.' | 'e' | 'E'));
         let token = &self.rest[..self.rest.len() - rest.len()];
-        token.parse::<serde_json::Number>().map_err(|_| self.expected("a value"))?;
+        let is_float = json_number_is_float(token).ok_or_else(|| self.expected("a value"))?;
         self.rest = rest;
-        if token.contains(['.', 'e', 'E']) {
+        if is_float {
             token.parse().map(Value::Float).map_err(|_| self.expected("a number"))
         } else {
-            integer(token, 10).map(Value::big)
+            token.parse().map(Value::Int).or_else(|_| integer(token, 10).map(Value::big))
         }
     }
 

@@ -100,7 +100,7 @@ impl Writer<'_> {
 
     fn members(&self, vm: &mut Vm, entries: Vec<(Value, Value)>) -> Result<Vec<(Option<Value>, Value)>> {
         vm.charge(entries.len())?;
-        let mut members = Vec::new();
+        let mut members = Vec::with_capacity(entries.len());
         for (key, value) in if self.sort_keys { sort_by_key(vm, entries)? } else { entries } {
             match self.literal(vm, &key)? {
                 Some(literal) => members.push((Some(Value::str(literal)), value)),
@@ -147,7 +147,12 @@ impl Writer<'_> {
 
     fn string(&mut self, vm: &mut Vm, text: &str) -> Result<()> {
         vm.charge_bytes(text.bytes().map(|byte| if (b' '..=b'~').contains(&byte) { 2 } else { 6 }).sum())?;
-        for c in serde_json::to_string(text).map_err(value_error)?.chars() {
+        let quoted = serde_json::to_string(text).map_err(value_error)?;
+        if !self.ascii || quoted.bytes().max() <= Some(b'~') {
+            self.out.push_str(&quoted);
+            return Ok(());
+        }
+        for c in quoted.chars() {
             if self.ascii && c > '~' {
                 self.out.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
             } else {
