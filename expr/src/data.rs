@@ -203,17 +203,18 @@ impl<'a> Reader<'a> {
 
     fn string(&mut self) -> Result<Cow<'a, str>> {
         self.expect(b'"')?;
-        let (start, mut plain) = (self.at, true);
+        let (bytes, start, mut escaped) = (self.text.as_bytes(), self.at, false);
         loop {
-            match self.text.as_bytes().get(self.at) {
+            let next = bytes.get(self.at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest));
+            self.at = next.map_or(bytes.len(), |next| self.at + next);
+            match bytes.get(self.at) {
                 None => return Err(self.error("unterminated string")),
                 Some(b'"') => break,
-                Some(b'\\' | ..b' ') => (self.at, plain) = (self.at + 2, false),
-                Some(_) => self.at += 1,
+                Some(_) => (self.at, escaped) = (self.at + 2, true),
             }
         }
         self.at += 1;
-        if plain {
+        if !escaped && bytes[start..self.at].iter().copied().min() >= Some(b' ') {
             return Ok(self.text[start..self.at - 1].into());
         }
         let decoded = serde_json::from_str::<String>(&self.text[start - 1..self.at]);

@@ -59,7 +59,10 @@ fn write_text(text: &str, out: &mut Vec<u8>) -> Result<()> {
         ..b' ' => 5,
         _ => 0,
     });
-    room_for(text.len() + escapes.sum::<usize>(), out)?;
+    // Escapes are worth counting only near the limit.
+    if out.len() + 6 * text.len() > MAX_BYTES {
+        room_for(text.len() + escapes.sum::<usize>(), out)?;
+    }
     serde_json::to_writer(out, text).map_err(value_error)
 }
 
