@@ -9,7 +9,7 @@ use countersign_core::catalog::{Catalog, Vault};
 use countersign_core::ledger::{Key, Kind, StreamId};
 use countersign_core::{Result, Tenant, Timestamp};
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::{Arc, Mutex, RwLock, atomic::AtomicI64};
 
 #[derive(Clone)]
 pub struct Engine(Arc<Shared>);
@@ -34,6 +34,8 @@ pub(crate) struct TenantCache {
     pub secrets: Mutex<Option<(Vault, Arc<Secrets>)>>,
     /// Lines up this process's writers of the tenant's meters, which would otherwise keep undoing each other.
     pub spending: tokio::sync::Mutex<()>,
+    /// Until then a checkpoint is sure to follow, without this process asking for one.
+    pub log_is_due_until: AtomicI64,
 }
 
 /// A catalog as it was at one length of its stream. It may be stale: every commit checks that length.
@@ -105,14 +107,14 @@ impl Engine {
         if loaded.state.is_none() && !create {
             return Ok(None);
         }
-        let (catalog, secrets, spending) =
-            (Snapshot::new(loaded).into(), Mutex::default(), Default::default());
-        let fresh = Arc::new(TenantCache { name: name.clone(), catalog, secrets, spending });
+        let (secrets, spending, log_is_due_until) = Default::default();
+        let (name, catalog) = (name.clone(), Snapshot::new(loaded).into());
+        let fresh = Arc::new(TenantCache { name, catalog, secrets, spending, log_is_due_until });
         Ok(Some(
             self.tenants
                 .write()
                 .expect("no panic under this lock")
-                .entry(name.clone())
+                .entry(fresh.name.clone())
                 .or_insert(fresh)
                 .clone(),
         ))
@@ -143,6 +145,10 @@ impl TenantCache {
             *cached = Snapshot::new(loaded);
         }
         cached.clone()
+    }
+
+    pub fn log(&self) -> StreamId {
+        self.stream(Kind::Log, "main")
     }
 
     pub fn stream(&self, kind: Kind, id: impl std::fmt::Display) -> StreamId {

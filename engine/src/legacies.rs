@@ -17,6 +17,12 @@ type Version = (StreamId, u64);
 #[derive(Default)]
 pub(crate) struct Legacies(Mutex<VecDeque<(Version, Arc<Legacy>)>>);
 
+impl Legacies {
+    pub fn clear(&self) {
+        self.0.lock().expect("no panic under this lock").clear();
+    }
+}
+
 impl Engine {
     pub(crate) async fn legacy(&self, tenant: &TenantCache, latest: RunId) -> Result<Arc<Legacy>> {
         let mut run = self.load::<Run>(tenant.stream(Kind::Run, latest)).await?;

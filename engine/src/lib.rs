@@ -7,7 +7,9 @@ pub mod api;
 pub mod ports;
 
 mod actions;
+mod checkpoints;
 mod engine;
+mod erasure;
 mod legacies;
 mod planning;
 mod recent;

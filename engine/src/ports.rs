@@ -27,7 +27,7 @@ pub struct Batch {
 pub struct Append {
     pub stream: StreamId,
     pub commit: Commit,
-    /// With a stream's first commit. It is kept apart from the commits, so that it can be destroyed.
+    /// With a stream's first commit. With a later one it takes that seed's place, which must leave no trace in the store.
     pub seed: Option<KeySeed>,
 }
 

@@ -36,7 +36,7 @@ impl<S: Fold> Loaded<S> {
 
     fn fold(&mut self, slice: Slice) -> Result<()> {
         for commit in slice.commits {
-            if !S::SELF_CONTAINED && commit.seq != self.chain.len {
+            if !self.is_self_contained() && commit.seq != self.chain.len {
                 return Err(Error::corrupt(format!(
                     "commit {} of {} is missing",
                     self.chain.len,
@@ -50,8 +50,17 @@ impl<S: Fold> Loaded<S> {
         Ok(())
     }
 
+    /// An erasure holds all that is left of a run.
+    fn is_self_contained(&self) -> bool {
+        S::SELF_CONTAINED || S::KIND == Kind::Run && self.chain.is_erased
+    }
+
     fn rest(&self) -> Span {
-        if S::SELF_CONTAINED { Span::Last } else { Span::From { seq: self.chain.len, limit: READ_AHEAD } }
+        if self.is_self_contained() {
+            Span::Last
+        } else {
+            Span::From { seq: self.chain.len, limit: READ_AHEAD }
+        }
     }
 }
 
@@ -66,7 +75,14 @@ impl Engine {
     }
 
     fn under_seed<S>(&self, stream: StreamId, seed: KeySeed) -> Loaded<S> {
-        Loaded { chain: Chain::new(stream, self.key.derive(seed.0)), seed, bytes: 0, state: None }
+        let mut chain = Chain::new(stream, self.key.derive(seed.0));
+        chain.is_erased = seed == KeySeed::DESTROYED;
+        Loaded { chain, seed, bytes: 0, state: None }
+    }
+
+    /// The start of a stream's chain, if the stream exists.
+    pub(crate) async fn chain_of(&self, stream: &StreamId) -> Result<Option<Chain>> {
+        Ok(self.store.seed(stream).await?.map(|seed| self.under_seed::<()>(stream.clone(), seed).chain))
     }
 
     /// A stream that was read or written lately is only caught up.
@@ -86,6 +102,7 @@ impl Engine {
         let Some(seed) = self.store.seed(&stream).await? else { return Ok(self.blank(stream)) };
         let mut loaded = self.under_seed(stream, seed);
         if S::KIND == Kind::Run
+            && !loaded.chain.is_erased
             && let Some(restored) = Box::pin(self.restore(&loaded)).await?
         {
             loaded = restored;
@@ -195,10 +212,9 @@ impl Engine {
         seq: u64,
         limit: usize,
     ) -> Result<(Vec<Opened<S::Fact>>, bool)> {
-        let seed =
-            self.store.seed(&stream).await?.ok_or_else(|| Error::not_found(S::KIND.name(), stream.id()))?;
+        let mut chain =
+            self.chain_of(&stream).await?.ok_or_else(|| Error::not_found(S::KIND.name(), stream.id()))?;
         let slice = self.store.read(&stream, Span::From { seq, limit }).await?;
-        let mut chain = self.under_seed::<S>(stream, seed).chain;
         Ok((slice.commits.into_iter().map(|commit| chain.open(commit)).collect::<Result<_>>()?, slice.more))
     }
 }

@@ -18,6 +18,14 @@ impl DataDir {
         self.0.join("countersign.db")
     }
 
+    pub fn backup(&self) -> PathBuf {
+        self.0.join("countersign.backup")
+    }
+
+    pub fn own_key(&self) -> PathBuf {
+        self.0.join("master.key")
+    }
+
     pub fn nudges(&self) -> PathBuf {
         self.0.join("worker.fifo")
     }
@@ -38,8 +46,7 @@ impl DataDir {
 
     /// A key is made only for a new store: a fresh key on an old one could never open it.
     pub fn key(&self) -> Result<Key> {
-        let path =
-            std::env::var_os(KEY_FILE_VARIABLE).map_or_else(|| self.0.join("master.key"), PathBuf::from);
+        let path = std::env::var_os(KEY_FILE_VARIABLE).map_or_else(|| self.own_key(), PathBuf::from);
         if !path.exists() {
             if self.exists() {
                 bail!(
@@ -47,7 +54,8 @@ impl DataDir {
                     path.display()
                 );
             }
-            write_key(&path).with_context(|| format!("cannot write the key {}", path.display()))?;
+            write_key(&path, &hex::encode(rand::random::<[u8; 32]>()))
+                .with_context(|| format!("cannot write the key {}", path.display()))?;
         }
         let text = std::fs::read_to_string(&path)
             .with_context(|| format!("cannot read the key {}", path.display()))?;
@@ -65,11 +73,11 @@ pub fn open_private(path: &Path) -> Result<File> {
 }
 
 /// The key must be on disk, whole, before anything is sealed with it.
-fn write_key(path: &Path) -> Result<()> {
+pub fn write_key(path: &Path, digits: &str) -> Result<()> {
     let path = std::path::absolute(path)?;
     let dir = path.parent().context("it has no directory")?;
     let mut file = tempfile::NamedTempFile::new_in(dir)?;
-    writeln!(file, "{}", hex::encode(rand::random::<[u8; 32]>()))?;
+    writeln!(file, "{digits}")?;
     file.as_file().sync_all()?;
     file.persist_noclobber(&path)?;
     Ok(File::open(dir)?.sync_all()?)

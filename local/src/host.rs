@@ -17,6 +17,16 @@ impl Host {
     /// Creates the store if there is none.
     pub fn open(dir: &Path) -> Result<Self> {
         let dir = DataDir(dir.into());
+        if dir.backup().exists() || crate::sqlite::backup::is_marked(&dir.database())? {
+            anyhow::bail!(
+                "{0} holds a backup, which is not a store until it is restored: countersign restore {0} --data NEW_DIR",
+                dir.0.display()
+            );
+        }
+        Self::open_even_if_backup(dir)
+    }
+
+    pub(crate) fn open_even_if_backup(dir: DataDir) -> Result<Self> {
         dir.create()?;
         // Two processes that start together must not both create the key or the schema.
         let opening = dir.lock_file("open")?;

@@ -42,6 +42,10 @@ impl Server {
         self.dir.path()
     }
 
+    pub fn is_running(&self) -> bool {
+        self.process.is_some()
+    }
+
     pub fn pid(&self) -> u32 {
         self.process.as_ref().expect("it is running").id()
     }

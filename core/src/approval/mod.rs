@@ -1,8 +1,10 @@
 //! Approvals: votes counted by person, a deadline that needs no sweep, and a single use.
 
+mod signature;
 mod standing;
 mod terms;
 
+pub use signature::{SigningKeys, Statement};
 pub use standing::{Bounds, Standing, StandingRequest};
 pub use terms::{ApprovalRequest, Asker, BUILT_IN, CALL, FIRE, Purpose, RAISE, Terms};
 
@@ -49,6 +51,12 @@ pub enum Choice {
     Reject,
 }
 
+impl std::fmt::Display for Choice {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(out)
+    }
+}
+
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Ballot {
@@ -56,6 +64,8 @@ pub struct Ballot {
     pub note: Option<String>,
     /// The hash that the voter saw. If it is not this approval's, the vote is refused.
     pub plan_hash: Option<Hash>,
+    /// What `ssh-keygen -Y sign -n countersign-approval` makes of the vote's statement.
+    pub signature: Option<String>,
 }
 
 #[serde_with::skip_serializing_none]
@@ -66,6 +76,7 @@ pub struct Vote {
     pub decider_user: String,
     pub decided_at: Timestamp,
     pub note: Option<String>,
+    pub signature: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,6 +91,8 @@ pub enum Fact {
     Voted {
         decision: Choice,
         by: Actor,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        signature: Option<String>,
     },
     /// `by` is absent when the deadline or the end of its run closes it.
     Closed {
@@ -88,6 +101,10 @@ pub enum Fact {
     },
     Spent {
         run: RunId,
+    },
+    /// Its payloads are destroyed.
+    Erased {
+        by: Actor,
     },
 }
 
@@ -99,6 +116,7 @@ pub struct Approval {
     subject: Option<Json>,
     pub votes: Vec<Vote>,
     pub spent_by: Option<RunId>,
+    pub is_erased: bool,
     /// As last written; `status` also looks at the clock.
     recorded: ApprovalStatus,
     decided_at: Option<Timestamp>,
@@ -116,6 +134,10 @@ pub struct ApprovalView {
     pub status: ApprovalStatus,
     pub risk_tier: RiskTier,
     pub required_approvals: u32,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_signature: bool,
+    /// The last line of what a voter signs. Left out of lists and events.
+    pub covers: Option<String>,
     pub approve_count: usize,
     pub reject_count: usize,
     pub reason: Option<String>,
@@ -179,6 +201,7 @@ impl Approval {
             definition_hash,
             bounds,
             approvers,
+            is_signed: self.votes.iter().all(|vote| vote.signature.is_some()),
         })
     }
 
@@ -236,7 +259,8 @@ impl Approval {
             let hint = if self.call().is_some() { "; name the hash of its call" } else { "" };
             return Err(Error::conflict(format!("approval {} is not for the plan {seen}{hint}", self.id)));
         }
-        let fact = Fact::Voted { decision: ballot.decision, by: by.clone() };
+        let fact =
+            Fact::Voted { decision: ballot.decision, by: by.clone(), signature: ballot.signature.clone() };
         let mut entries = vec![Entry { fact, payload: ballot.note.as_ref().map(Json::of) }];
         if ballot.decision == Choice::Reject {
             entries.push(closed(ApprovalStatus::Rejected, Some(by)));
@@ -321,6 +345,34 @@ impl Approval {
         }
     }
 
+    /// After a restore: the original store may have spent, revoked or refused it. One that a run still waits for stays,
+    /// because that run is held.
+    pub fn void(&self, by: &Actor, now: Timestamp) -> Option<Entry<Fact>> {
+        let is_awaited = self.is_recorded_pending() && self.terms.run().is_some();
+        (self.is_live(now) && !is_awaited).then(|| closed(ApprovalStatus::Canceled, Some(by)))
+    }
+
+    /// Whether it can still be decided, or let a run start.
+    fn is_live(&self, now: Timestamp) -> bool {
+        self.is_open() && self.status(now) != ApprovalStatus::Expired
+    }
+
+    fn is_open(&self) -> bool {
+        self.is_recorded_pending() || self.is_unspent() || self.standing().is_some()
+    }
+
+    /// No entry follows these, so an approval whose time is up is closed with them.
+    pub fn erase(&self, by: &Actor, now: Timestamp) -> Result<Vec<Entry<Fact>>> {
+        if self.is_live(now) && self.terms.run().is_none() {
+            return Err(Error::conflict(format!(
+                "approval {} is still in force; cancel or revoke it first",
+                self.id
+            )));
+        }
+        let closing = self.is_open().then(|| closed(ApprovalStatus::Expired, None));
+        Ok(closing.into_iter().chain([Entry::bare(Fact::Erased { by: by.clone() })]).collect())
+    }
+
     pub fn view(&self, now: Timestamp) -> ApprovalView {
         let terms = Terms::clone(&self.terms);
         let status = self.status(now);
@@ -354,6 +406,8 @@ impl Approval {
             requested_by: terms.requested_by,
             risk_tier: terms.risk_tier,
             required_approvals: terms.required_approvals,
+            needs_signature: terms.needs_signature,
+            covers: None,
             reason: terms.reason,
             policy_ref: terms.policy_ref,
             expires_at: self.standing().map_or(terms.expires_at, |standing| standing.bounds.until),
@@ -388,21 +442,27 @@ impl Fold for Approval {
                     subject: entry.payload.clone(),
                     votes: Vec::new(),
                     spent_by: None,
+                    is_erased: false,
                     recorded: ApprovalStatus::Pending,
                     decided_at: None,
                 });
             }
-            (Fact::Voted { decision, by }, Some(approval)) => approval.votes.push(Vote {
+            (Fact::Voted { decision, by, signature }, Some(approval)) => approval.votes.push(Vote {
                 decision: *decision,
                 decider: by.clone(),
                 decider_user: by.name().into(),
                 decided_at: stamp.at,
                 note: entry.payload.as_ref().map(Json::parse).transpose()?,
+                signature: signature.clone(),
             }),
             (Fact::Closed { status, .. }, Some(approval)) => {
                 (approval.recorded, approval.decided_at) = (*status, Some(stamp.at))
             }
             (Fact::Spent { run }, Some(approval)) if approval.is_unspent() => approval.spent_by = Some(*run),
+            (Fact::Erased { .. }, Some(approval)) => {
+                (approval.is_erased, approval.subject) = (true, None);
+                approval.votes.iter_mut().for_each(|vote| vote.note = None);
+            }
             (fact, _) => return Err(Error::corrupt(format!("{fact:?} is out of place in an approval"))),
         }
         Ok(())

@@ -19,6 +19,8 @@ pub struct StandingRequest {
     /// The hash that the caller saw: the plan's with `approval_ref`, and otherwise the definition's.
     pub plan_hash: Option<Hash>,
     pub note: Option<String>,
+    /// Of the vote for `approval_ref`. The standing approval then awaits a signed vote of its own.
+    pub signature: Option<String>,
     /// Seven days by default.
     pub expires_in_seconds: Option<u64>,
     pub max_runs: Option<u64>,
@@ -87,6 +89,8 @@ pub struct Standing {
     pub definition_hash: Hash,
     pub bounds: Bounds,
     pub approvers: Vec<Actor>,
+    #[serde(default)]
+    pub is_signed: bool,
 }
 
 impl std::fmt::Display for Standing {
@@ -156,17 +160,22 @@ impl Catalog {
         Some(format!("standing approval {} does not cover it: {why}", standing.id))
     }
 
-    fn gap(&self, standing: &Standing, plan: &Plan, actor: &Actor, now: Timestamp) -> Option<&'static str> {
+    pub(crate) fn gap(
+        &self,
+        standing: &Standing,
+        plan: &Plan,
+        actor: &Actor,
+        now: Timestamp,
+    ) -> Option<&'static str> {
         let Bounds { until, input_schema, run_budget, .. } = &standing.bounds;
         let is_within = |schema: &Schema| plan.input.parse().is_ok_and(|input| schema.check(&input).is_ok());
+        let (people, must_sign) = self.demands_of_run(plan.subject.kind);
         let gaps = [
             (now >= *until, "it has expired"),
             (!actor.is_terminal() && standing.approvers.contains(actor), "one of its own approvers asks"),
             (!plan.budget.is_within(*run_budget), "the budget is above its own"),
-            (
-                standing.approvers.len() < self.quorum_to_run(plan.subject.kind) as usize,
-                "a policy now needs more people",
-            ),
+            (standing.approvers.len() < people as usize, "a policy now needs more people"),
+            (must_sign && !standing.is_signed, "a policy now needs signatures"),
             (!input_schema.as_ref().is_none_or(is_within), "the input is outside its schema"),
         ];
         gaps.into_iter().find_map(|(is_gap, why)| is_gap.then_some(why))

@@ -83,6 +83,8 @@ pub struct Terms {
     pub reason: Option<String>,
     pub risk_tier: RiskTier,
     pub required_approvals: u32,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_signature: bool,
     pub policy_ref: Option<String>,
     /// The deadline for deciding, and for spending a plan's approval.
     pub expires_at: Timestamp,
@@ -128,9 +130,10 @@ fn quorum(rule: &Rule, risk_tier: Option<RiskTier>, asked: Option<u32>) -> u32 {
 }
 
 impl Catalog {
-    pub(super) fn quorum_to_run(&self, kind: SubjectKind) -> u32 {
+    /// How many people a run needs, and whether they must sign.
+    pub(super) fn demands_of_run(&self, kind: SubjectKind) -> (u32, bool) {
         let rule = self.policy_for(action_to_run(kind), kind.name()).map(|policy| &policy.spec.spec);
-        rule.map_or(1, |rule| quorum(rule, rule.risk_tier, None))
+        rule.map_or((1, false), |rule| (quorum(rule, rule.risk_tier, None), rule.require_signature))
     }
 }
 
@@ -191,7 +194,7 @@ impl Asker<'_> {
         )
     }
 
-    /// It needs at least as many people as a single run would.
+    /// It needs at least what a single run would.
     pub fn standing(self, plan: &Plan, bounds: super::Bounds) -> Terms {
         let (subject, definition_hash) = (&plan.subject, plan.definition_hash);
         let reason = format!("{} {}: {bounds}", subject.kind.name(), subject.name);
@@ -203,8 +206,13 @@ impl Asker<'_> {
         );
         let (until, terms) =
             (bounds.until, self.terms(Purpose::Standing { definition_hash, bounds }, request));
-        let required_approvals = terms.required_approvals.max(self.catalog.quorum_to_run(subject.kind));
-        Terms { required_approvals, expires_at: terms.expires_at.min(until), ..terms }
+        let (people, must_sign) = self.catalog.demands_of_run(subject.kind);
+        Terms {
+            required_approvals: terms.required_approvals.max(people),
+            needs_signature: terms.needs_signature || must_sign,
+            expires_at: terms.expires_at.min(until),
+            ..terms
+        }
     }
 
     pub fn reenable(self, stop: &str, reason: Option<String>) -> Terms {
@@ -232,6 +240,7 @@ impl Asker<'_> {
             reason: request.reason,
             risk_tier,
             required_approvals: quorum(&rule, Some(risk_tier), request.required_approvals),
+            needs_signature: rule.require_signature,
             policy_ref: policy.map(|policy| policy.id.clone()),
             expires_at: self.at + window.unwrap_or(limits::APPROVAL_WINDOW),
             escalate_at: escalation.map(|span| self.at + span),

@@ -11,7 +11,7 @@ pub mod stop;
 pub mod subscription;
 
 use crate::access::Token;
-use crate::approval::Standing;
+use crate::approval::{SigningKeys, Standing};
 use crate::estate::{Action, Model};
 use crate::ledger::{Entry, Fold, Kind, Stamp};
 use crate::{Actor, Code, Error, Json, Result, Timestamp, limits};
@@ -68,6 +68,7 @@ tables! {
     routes: Route = "route", limits::CATALOG_ITEMS;
     schedules: Schedule = "schedule", limits::CATALOG_ITEMS;
     secrets: SecretInfo = "secret", limits::CATALOG_ITEMS;
+    signers: SigningKeys = "signer", limits::CATALOG_ITEMS;
     standing: Standing = "standing approval", limits::CATALOG_ITEMS;
     stops: Stop = "stop", usize::MAX;
     subscriptions: Subscription = "subscription", limits::SUBSCRIPTIONS;
@@ -118,6 +119,13 @@ pub enum EditKind {
     Remove,
 }
 
+impl Edit {
+    /// Whether a proof leaves out its payload: no replay reads it, and it is for owners or may hold a credential.
+    pub fn is_private(&self) -> bool {
+        [Token::NAME, Vault::NAME, SecretInfo::NAME, Subscription::NAME].contains(&self.table.as_str())
+    }
+}
+
 impl Catalog {
     pub fn get<T: Item>(&self, id: &str) -> Result<&Arc<T>> {
         T::table(self).get(id).ok_or_else(|| Error::not_found(T::NAME, id))
@@ -153,6 +161,23 @@ impl Catalog {
             self.active_stops = self.stops.values().filter(|stop| stop.is_active()).cloned().collect();
         }
         Ok(())
+    }
+
+    /// For an edit whose payload a proof leaves out. Of a secret, the machine asks only whether it exists.
+    pub(crate) fn edit_unseen(&mut self, Edit { table, id, actor, .. }: &Edit) {
+        if table == SecretInfo::NAME {
+            let (description, metadata, created_at, updated_at) = Default::default();
+            let info = SecretInfo {
+                id: id.clone(),
+                name: id.clone(),
+                description,
+                metadata,
+                created_at,
+                updated_by: actor.clone(),
+                updated_at,
+            };
+            self.secrets.insert(id.clone(), info.into());
+        }
     }
 
     pub fn live_tokens(&self) -> impl Iterator<Item = &Token> {

@@ -42,6 +42,9 @@ pub struct Rule {
     pub expires_in_seconds: Option<u64>,
     pub escalate_in_seconds: Option<u64>,
     pub risk_tier: Option<RiskTier>,
+    /// Each approver must sign with a key that an owner registered for them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub require_signature: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

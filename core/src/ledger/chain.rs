@@ -1,11 +1,13 @@
-//! The stored form of a commit, and the chain that links commits. `docs/ledger.md` specifies both.
+//! The stored form of a commit, and the chain that links commits. `docs/ledger-format.md` specifies both.
 
 use super::{Entry, Key, Stamp, StreamId};
+use crate::machine::Cause;
 use crate::{CommitId, Error, Hash, Hasher, Json, Result, Timestamp};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned, de::IgnoredAny};
+use std::collections::BTreeMap;
 
-/// The version of the rules that decided a commit, and of its encoding.
-const SEMANTICS: u32 = 1;
+/// The version of a commit's encoding.
+pub const COMMIT_FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Commit {
@@ -17,12 +19,26 @@ pub struct Commit {
     pub sealed: Vec<u8>,
 }
 
-/// What a run's commit was decided from, besides its own history and the results in its entries.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Cause {
-    pub event: String,
-    /// The guards that were read: each stream, and its length at the time.
-    pub read: Vec<(StreamId, u64)>,
+/// A commit as a proof holds it: unsealed, with those of its payloads that are shown, by position.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Disclosed {
+    pub stream: StreamId,
+    pub seq: u64,
+    pub header: Json,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub salt: Option<Hash>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub payloads: BTreeMap<usize, Json>,
+}
+
+/// What a disclosed commit says.
+pub struct Shown<F> {
+    pub opened: Opened<F>,
+    pub prev: Hash,
+    pub cause: Option<Cause>,
+    /// The positions of the entries whose payloads are not shown.
+    pub withheld: Vec<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,11 +73,13 @@ pub struct Chain {
     pub len: u64,
     pub head: Hash,
     pub(super) key: Key,
+    /// If so the key opens nothing, and commits are read without their payloads.
+    pub is_erased: bool,
 }
 
 impl Chain {
     pub fn new(stream: StreamId, key: Key) -> Self {
-        Self { stream, len: 0, head: Hash::default(), key }
+        Self { stream, len: 0, head: Hash::default(), key, is_erased: false }
     }
 
     pub fn append<F: Serialize>(
@@ -83,12 +101,9 @@ impl Chain {
             facts.push((&entry.fact, position));
         }
         let salt = self.key.salt(stamp.id.0);
-        let digest = |payload: &&Json| {
-            Hasher::new("countersign/payload/1").field(salt.0).field(payload.text()).finish()
-        };
-        let digests = payloads.iter().map(digest).collect();
+        let digests = payloads.iter().map(|payload| digest(salt, payload)).collect();
         let header = Header {
-            v: SEMANTICS,
+            v: COMMIT_FORMAT,
             id: stamp.id,
             at: stamp.at,
             prev: self.head,
@@ -98,7 +113,7 @@ impl Chain {
         };
         let header = encode(&header, 512 + 256 * entries.len());
         let seq = self.len;
-        (self.len, self.head) = (seq + 1, self.hash(seq, &header));
+        (self.len, self.head) = (seq + 1, hash(&self.stream, seq, &header));
         let size = payloads.iter().map(|payload| payload.text().len() + 1).sum::<usize>() + 18;
         Commit { seq, header, sealed: self.key.seal(stamp.id.0, &self.head.0, encode(&payloads, size)) }
     }
@@ -106,42 +121,102 @@ impl Chain {
     /// Checks and opens a commit, which becomes the head. A reader may skip ahead; the link is checked
     /// whenever it has not, and the seal vouches for the commit's content and place either way.
     pub fn open<F: DeserializeOwned>(&mut self, commit: Commit) -> Result<Opened<F>> {
-        let seq = commit.seq;
+        let (header, payloads) = self.unseal::<F>(commit.seq, &commit.header, commit.sealed)?;
+        Ok(header.opened(commit.seq, self.head, |at| payloads.get(at).cloned()))
+    }
+
+    /// As `open`, for a proof.
+    pub fn disclose(&mut self, Commit { seq, header, sealed }: Commit) -> Result<Disclosed> {
+        let (Header { id, .. }, payloads) = self.unseal::<IgnoredAny>(seq, &header, sealed)?;
+        Ok(Disclosed {
+            stream: self.stream.clone(),
+            seq,
+            header: serde_json::from_slice(&header).expect("it was just read as JSON"),
+            salt: (!payloads.is_empty()).then(|| self.key.salt(id.0)),
+            payloads: payloads.into_iter().enumerate().collect(),
+        })
+    }
+
+    fn unseal<F: DeserializeOwned>(
+        &mut self,
+        seq: u64,
+        stored: &[u8],
+        sealed: Vec<u8>,
+    ) -> Result<(Header<F, IgnoredAny>, Vec<Json>)> {
         let fault =
             |what: &dyn std::fmt::Display| Error::corrupt(format!("commit {seq} of {}: {what}", self.stream));
-        let newer = |v| fault(&format!("it has version {v}, from a newer release of Countersign; upgrade"));
-        let header = match serde_json::from_slice::<Header<F, serde::de::IgnoredAny>>(&commit.header) {
-            Ok(header) if header.v > SEMANTICS => return Err(newer(header.v)),
-            Ok(header) => header,
-            Err(cause) => {
-                return Err(match serde_json::from_slice(&commit.header) {
-                    Ok(Version { v }) if v > SEMANTICS => newer(v),
-                    _ => fault(&cause),
-                });
-            }
-        };
+        let header = Header::<F, IgnoredAny>::read(stored).map_err(|cause| fault(&cause))?;
         if seq < self.len || seq == self.len && header.prev != self.head {
             return Err(fault(&"it does not follow the commit before it"));
         }
-        let hash = self.hash(seq, &commit.header);
-        let plain = self.key.open(header.id.0, &hash.0, commit.sealed).map_err(|cause| fault(&cause))?;
-        let payloads: Vec<Json> = serde_json::from_slice(&plain).map_err(|cause| fault(&cause))?;
-        let entry = |(fact, at): (F, Option<usize>)| Entry {
-            fact,
-            payload: at.and_then(|at| payloads.get(at).cloned()),
-        };
-        let entries = header.entries.into_iter().map(entry).collect();
+        let (hash, mut payloads) = (hash(&self.stream, seq, stored), Vec::new());
+        if !self.is_erased {
+            let plain = self.key.open(header.id.0, &hash.0, sealed).map_err(|cause| fault(&cause))?;
+            payloads = serde_json::from_slice(&plain).map_err(|cause| fault(&cause))?;
+        }
         (self.len, self.head) = (seq + 1, hash);
-        Ok(Opened { seq, stamp: Stamp { id: header.id, at: header.at }, hash, entries })
+        Ok((header, payloads))
+    }
+}
+
+impl<F: DeserializeOwned, C: DeserializeOwned> Header<F, C> {
+    fn read(stored: &[u8]) -> Result<Self, String> {
+        let newer = |v| format!("it has version {v}, from a newer release of Countersign; upgrade");
+        match serde_json::from_slice::<Self>(stored) {
+            Ok(header) if header.v > COMMIT_FORMAT => Err(newer(header.v)),
+            Ok(header) => Ok(header),
+            Err(cause) => Err(match serde_json::from_slice(stored) {
+                Ok(Version { v }) if v > COMMIT_FORMAT => newer(v),
+                _ => cause.to_string(),
+            }),
+        }
     }
 
-    fn hash(&self, seq: u64, header: &[u8]) -> Hash {
-        Hasher::new("countersign/commit/1")
-            .field(self.stream.as_str())
-            .field(seq.to_be_bytes())
-            .field(header)
-            .finish()
+    fn opened(self, seq: u64, hash: Hash, payload: impl Fn(usize) -> Option<Json>) -> Opened<F> {
+        let entries =
+            self.entries.into_iter().map(|(fact, at)| Entry { fact, payload: at.and_then(&payload) });
+        Opened { seq, stamp: Stamp { id: self.id, at: self.at }, hash, entries: entries.collect() }
     }
+}
+
+impl Disclosed {
+    /// Checks each payload against its digest. The link to the commit before is the caller's to check.
+    pub fn open<F: DeserializeOwned>(&self) -> Result<Shown<F>, String> {
+        let stored = self.header.text().as_bytes();
+        let mut header = Header::<F, Cause>::read(stored)?;
+        for (at, payload) in &self.payloads {
+            if self.salt.is_none_or(|salt| header.digests.get(*at) != Some(&digest(salt, payload))) {
+                return Err(format!("payload {at} is not the one whose digest it holds"));
+            }
+        }
+        let is_withheld =
+            |entry: &usize| header.entries[*entry].1.is_some_and(|at| !self.payloads.contains_key(&at));
+        Ok(Shown {
+            withheld: (0..header.entries.len()).filter(is_withheld).collect(),
+            prev: header.prev,
+            cause: header.cause.take(),
+            opened: header
+                .opened(self.seq, hash(&self.stream, self.seq, stored), |at| self.payloads.get(&at).cloned()),
+        })
+    }
+
+    /// Leaves out each payload that belongs to a fact which is `private`.
+    pub fn withhold<F: DeserializeOwned>(&mut self, private: impl Fn(&F) -> bool) -> Result<()> {
+        let header: Header<F, IgnoredAny> = self.header.parse()?;
+        for at in header.entries.iter().filter(|(fact, _)| private(fact)).filter_map(|(_, at)| *at) {
+            self.payloads.remove(&at);
+        }
+        self.salt.take_if(|_| self.payloads.is_empty());
+        Ok(())
+    }
+}
+
+fn hash(stream: &StreamId, seq: u64, header: &[u8]) -> Hash {
+    Hasher::new("countersign/commit/1").field(stream.as_str()).field(seq.to_be_bytes()).field(header).finish()
+}
+
+fn digest(salt: Hash, payload: &Json) -> Hash {
+    Hasher::new("countersign/payload/1").field(salt.0).field(payload.text()).finish()
 }
 
 fn encode(value: &impl Serialize, capacity: usize) -> Vec<u8> {

@@ -4,11 +4,13 @@
 //! the chain covers the facts and a salted digest of each payload, and the payloads are sealed.
 
 mod chain;
+mod log;
 mod row;
 mod seal;
 mod snapshot;
 
-pub use chain::{Cause, Chain, Commit, Opened};
+pub use chain::{COMMIT_FORMAT, Chain, Commit, Disclosed, Opened, Shown};
+pub use log::{Head, Leaf, Log, Tree};
 pub use row::{GateStatus, Op, OpStatus, Row};
 pub use seal::{Key, KeySeed};
 pub use snapshot::{Address, Snapshot, Stored};
@@ -25,24 +27,28 @@ pub enum Kind {
     Catalog,
     Claim,
     Finding,
+    Log,
     Meter,
     Note,
     Quiet,
+    Retention,
     Run,
     Task,
     Workflow,
 }
 
 impl Kind {
-    const NAMES: [(Self, &str); 11] = [
+    const NAMES: [(Self, &str); 13] = [
         (Self::Agent, "agent"),
         (Self::Approval, "approval"),
         (Self::Catalog, "catalog"),
         (Self::Claim, "claim"),
         (Self::Finding, "finding"),
+        (Self::Log, "log"),
         (Self::Meter, "meter"),
         (Self::Note, "note"),
         (Self::Quiet, "quiet"),
+        (Self::Retention, "retention"),
         (Self::Run, "run"),
         (Self::Task, "task"),
         (Self::Workflow, "workflow"),
@@ -71,18 +77,36 @@ impl StreamId {
         &self.0
     }
 
+    pub fn kind(&self) -> Option<Kind> {
+        let kind = self.0.split('/').nth(1)?;
+        Kind::NAMES.iter().find(|(_, name)| *name == kind).map(|(kind, _)| *kind)
+    }
+
     pub fn parts(&self) -> Result<(Tenant, Kind, &str)> {
         let parse = || {
             let (tenant, rest) = self.0.split_once('/')?;
-            let (kind, id) = rest.split_once('/')?;
-            Some((tenant.parse().ok()?, Kind::NAMES.iter().find(|(_, name)| *name == kind)?.0, id))
+            Some((tenant.parse().ok()?, self.kind()?, rest.split_once('/')?.1))
         };
         parse().ok_or_else(|| Error::corrupt(format!("`{self}` is not the name of a stream")))
+    }
+
+    pub fn within_tenant(&self) -> &str {
+        self.0.split_once('/').unwrap_or_default().1
     }
 
     pub fn id(&self) -> &str {
         self.0.splitn(3, '/').last().unwrap_or_default()
     }
+}
+
+/// When a UUIDv7 was drawn.
+pub fn time_of(id: &str) -> Option<Timestamp> {
+    Some(Timestamp((id.parse::<uuid::Uuid>().ok()?.as_u128() >> 80) as i64))
+}
+
+/// An index's key that sorts just before every id drawn from this time on.
+pub fn key_before(time: Timestamp) -> String {
+    uuid::Uuid::from_u128((time.0.max(0) as u128) << 80).to_string()
 }
 
 impl fmt::Display for StreamId {
@@ -155,6 +179,11 @@ pub enum Index {
     Decisions,
     DecisionsOfSchedule(String),
     Findings,
+    Notes,
+    /// Runs and approvals that are old enough to be erased, and were still in use when retention came to them.
+    Overdue,
+    /// The heads that the next checkpoint takes in. A key is a leaf.
+    Unlogged,
     /// Everything unfinished, deliveries included: what an emergency stop concerns.
     OpenRuns,
     Runs,
@@ -173,6 +202,9 @@ impl Index {
             Self::Decisions => ("decisions", ""),
             Self::DecisionsOfSchedule(id) => ("decisions/", id.as_str()),
             Self::Findings => ("findings", ""),
+            Self::Notes => ("notes", ""),
+            Self::Overdue => ("overdue", ""),
+            Self::Unlogged => ("unlogged", ""),
             Self::OpenRuns => ("open", ""),
             Self::Runs => ("runs", ""),
             Self::RunsOf(id) => ("runs/", id.as_str()),

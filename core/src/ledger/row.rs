@@ -20,6 +20,7 @@ pub enum Op {
     Fire,
     /// A vote on an approval that was refused.
     Decision,
+    Erasure,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -108,6 +109,10 @@ impl Row {
 
 impl Record for Row {
     const KIND: Kind = Kind::Note;
+
+    fn index(&self) -> Option<Index> {
+        Some(Index::Notes)
+    }
 
     fn row(&self) -> Option<Row> {
         Some(self.clone())

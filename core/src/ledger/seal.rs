@@ -10,6 +10,11 @@ pub struct Key([u8; 32]);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KeySeed(pub [u8; 32]);
 
+impl KeySeed {
+    /// What an erasure leaves in a seed's place.
+    pub const DESTROYED: Self = Self([0; 32]);
+}
+
 impl Key {
     pub fn new(bytes: [u8; 32]) -> Self {
         Self(bytes)
@@ -17,6 +22,10 @@ impl Key {
 
     pub fn derive(&self, context: impl AsRef<[u8]>) -> Self {
         Self(Hasher::new("countersign/key/1").field(self.0).field(context).finish().0)
+    }
+
+    pub fn signer(&self) -> crate::signing::Signer {
+        crate::signing::Signer::from_seed(&self.0)
     }
 
     /// Tells keys apart without giving one away.

@@ -190,7 +190,7 @@ proptest! {
     #[test]
     fn any_history_reads_back(history in prop::collection::vec(prop::collection::vec(any_entry(), 0..4), 1..6)) {
         let (mut writer, mut reader) = (chain(), chain());
-        let cause = Cause { event: "tick".into(), read: vec![(writer.stream.clone(), 3)] };
+        let cause = crate::machine::Cause { read: vec![(writer.stream.clone(), 3)], ..Default::default() };
         for (entries, seq) in history.into_iter().zip(0..) {
             let opened = reader.open::<Value>(writer.append(stamp(seq), Some(&cause), &entries)).unwrap();
             prop_assert_eq!((opened.seq, opened.stamp, opened.hash), (seq, stamp(seq), writer.head));

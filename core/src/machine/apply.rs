@@ -18,6 +18,10 @@ impl Fold for Run {
                 *state = Some(Self::new(origin.clone(), Arc::new(entry.payload()?.parse()?), stamp));
                 Some(())
             }
+            (Fact::Erased { remains, .. }, None) => {
+                *state = Some(Self::of_remains(remains, stamp));
+                Some(())
+            }
             (_, Some(run)) => run.fold(stamp, entry),
             (_, None) => None,
         }
@@ -57,18 +61,9 @@ fn require(condition: bool) -> Option<()> {
 
 impl Run {
     /// `None` if the entry is not legal here.
-    pub(super) fn fold(&mut self, stamp: Stamp, entry: &Entry<Fact>) -> Option<()> {
+    pub(crate) fn fold(&mut self, stamp: Stamp, entry: &Entry<Fact>) -> Option<()> {
         let Entry { fact, payload } = entry;
-        require(
-            !self.status.has_ended()
-                || matches!(
-                    fact,
-                    Fact::Outcome { .. }
-                        | Fact::Reconciled { .. }
-                        | Fact::Charged { .. }
-                        | Fact::Usage { .. }
-                ),
-        )?;
+        require(self.erased.is_none() && (!self.status.has_ended() || fact.may_follow_the_end()))?;
         let at = Some(stamp.at);
         self.sources.note(stamp, payload.as_ref());
         match fact {
@@ -147,7 +142,7 @@ impl Run {
                 }
             }
             Fact::Intent { call, attempt, target, key, deadline, secrets, reservation } => {
-                require(self.status == RunStatus::Running)?;
+                require(self.status == RunStatus::Running && !self.is_held)?;
                 let Reservation { money, overdrawn, has_place } = *reservation;
                 if let Some(arguments) = payload {
                     let fresh =
@@ -210,6 +205,12 @@ impl Run {
             }
             Fact::Paused { stop } => self.paused_by = Some(stop.clone()),
             Fact::Resumed => self.paused_by = None,
+            Fact::Restored => self.is_held = true,
+            Fact::Released { .. } => self.is_held = false,
+            Fact::Erased { remains, .. } => {
+                self.check_erasable().ok()?;
+                *self = Self::of_remains(remains, stamp);
+            }
             Fact::Ended { status, detail, gate_status } => {
                 (self.status, self.finished_at, self.paused_by) = (*status, at, None);
                 (self.detail, self.gate_status, self.output) =

@@ -2,7 +2,7 @@
 
 use super::state::{Phase, StepState};
 use super::turn::Turn;
-use super::{Decision, Fact, Move, Origin, Run, RunStatus, StepStatus, Transition};
+use super::{Decision, Event, Fact, Move, Origin, Run, RunStatus, StepStatus, Transition};
 use crate::approval::{Approval, Standing};
 use crate::spend::Ceiling;
 
@@ -92,7 +92,7 @@ impl Run {
         });
         let queued = matches!(warrant, Warrant::Awaited(_));
         let created = Entry::with(Fact::Created { origin: origin.clone(), queued }, Json::of(&plan));
-        let mut turn = Turn::new(Self::new(origin, Arc::new(plan), stamp), stamp);
+        let mut turn = Turn::new(Self::new(origin, Arc::new(plan), stamp), stamp, Event::Create);
         turn.begin_with(created);
         match warrant {
             Warrant::Awaited(_) => {}
@@ -117,7 +117,8 @@ impl Run {
         if self.status.has_ended() {
             return Err(Error::conflict(format!("too late: the run already ended as {}", self.status)));
         }
-        let mut turn = Turn::new(self.clone(), stamp);
+        let mut turn = Turn::new(self.clone(), stamp, Event::Cancel);
+        turn.cause.by = Some(by.clone());
         self.awaited_approvals().into_iter().for_each(|id| turn.withdraw(id));
         for (step, state) in self.graph_steps().filter(|(_, state)| !state.status.has_ended()) {
             let why = "the run was cancelled".to_owned();
@@ -148,8 +149,11 @@ impl Run {
 
     /// Answers the oldest wait. An input that has an idempotency key is taken once, and is kept if it is early.
     pub fn resume(&self, stamp: Stamp, input: Json, key: Option<&str>) -> Result<Decision> {
-        let (key, mut turn) =
-            (key.map(|key| crate::Hash::of(key.as_bytes())), Turn::new(self.clone(), stamp));
+        self.take_input(stamp, input, key.map(|key| crate::Hash::of(key.as_bytes())))
+    }
+
+    pub(super) fn take_input(&self, stamp: Stamp, input: Json, key: Option<crate::Hash>) -> Result<Decision> {
+        let mut turn = Turn::new(self.clone(), stamp, Event::Resume);
         let nothing_waits = || {
             Error::new(
                 crate::Code::NotFound,
@@ -209,7 +213,7 @@ impl Run {
             }
         };
         let call = &self.calls[id];
-        let mut turn = Turn::new(self.clone(), stamp);
+        let mut turn = Turn::new(self.clone(), stamp, Event::Resolve);
         let (status, verdict) =
             if *happened { (call.success(), "happened") } else { (StepStatus::Failed, "did not happen") };
         if !happened {

@@ -267,6 +267,17 @@ pub enum Fact {
         stop: String,
     },
     Resumed,
+    /// The store was restored from a backup, and the run does nothing until it is released.
+    Restored,
+    Released {
+        by: Actor,
+    },
+    /// Its payloads are destroyed.
+    Erased {
+        by: Actor,
+        reason: Option<String>,
+        remains: std::sync::Arc<super::Remains>,
+    },
     /// Payload: a task's output, or why it failed.
     Ended {
         status: RunStatus,
@@ -276,6 +287,34 @@ pub enum Fact {
 }
 
 impl Fact {
+    /// The approval that the run asks for with this entry.
+    pub fn asks(&self) -> Option<ApprovalId> {
+        match self {
+            Self::Step { status: StepStatus::WaitingApproval, approval_ref, .. } => *approval_ref,
+            Self::Raise { status: GateStatus::Pending, approval_ref, .. } => Some(*approval_ref),
+            _ => None,
+        }
+    }
+
+    /// The `task` step that starts with this entry, and its run.
+    pub fn starts_task(&self) -> Option<(&str, RunId)> {
+        let Self::Step { status: StepStatus::Executing, step_ref, dispatch_ref: Some(run), .. } = self else {
+            return None;
+        };
+        Some((step_ref, run.parse().ok()?))
+    }
+
+    pub(crate) fn may_follow_the_end(&self) -> bool {
+        matches!(
+            self,
+            Self::Outcome { .. }
+                | Self::Reconciled { .. }
+                | Self::Charged { .. }
+                | Self::Usage { .. }
+                | Self::Erased { .. }
+        )
+    }
+
     /// The call that it may change.
     pub(super) fn call(&self) -> Option<&str> {
         match self {

@@ -5,7 +5,9 @@
 
 mod apply;
 mod calls;
+mod cause;
 mod commands;
+mod custody;
 mod embedded;
 mod fact;
 mod graph;
@@ -22,7 +24,9 @@ mod turn;
 mod view;
 
 pub use calls::{Dispatch, SecretSlot};
+pub use cause::{Cause, Event, RULES};
 pub use commands::{Resolution, Warrant};
+pub use custody::Remains;
 pub use fact::{CallResult, Fact, Origin, Reservation, RunStatus, StepStatus};
 pub use legacy::Legacy;
 pub use outcomes::{Outcome, Report};

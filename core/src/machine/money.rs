@@ -69,10 +69,12 @@ impl Run {
                 "only a running task that has a budget of its own can have it raised",
             ));
         }
-        let (mut turn, budget) = (Turn::new(self.clone(), stamp), budget.or(self.budget));
+        let (mut turn, budget) =
+            (Turn::new(self.clone(), stamp, super::Event::Raise), budget.or(self.budget));
         if budget == self.budget || !self.budget.is_within(budget) {
             return Err(Error::invalid(format!("the budget is {} now; ask for more", self.budget)));
         }
+        turn.cause.by = Some(by.clone());
         turn.drop_raise("another was asked for");
         let reason =
             format!("raise the budget of {} from {} to {budget}", self.plan.subject.name, self.budget);

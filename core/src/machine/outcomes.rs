@@ -10,34 +10,26 @@ use crate::finding::Concern;
 use crate::plan::{RetryRule, Target, TargetRef};
 use crate::{Json, Millis, Timestamp, limits};
 
-#[derive(Clone, Debug, PartialEq)]
+/// As a commit's cause records it, it has no reply: that is the payload of an entry.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Outcome {
-    Succeeded {
-        output: Json,
-        dispatch_ref: Option<String>,
-    },
+    #[serde(skip)]
+    Succeeded { output: Json, dispatch_ref: Option<String> },
     /// The target has it in hand. The next attempt, after this long, only asks how it is going.
-    UnderWay {
-        dispatch_ref: String,
-        ask_after: Millis,
-    },
+    UnderWay { dispatch_ref: String, ask_after: Millis },
     /// A guard moved between the intent and the send, so it never left. This spends no attempt.
     Withdrawn,
     /// It took effect, but its reply is past the limit.
-    Oversized {
-        why: String,
-    },
+    Oversized { why: String },
     /// It never left, because the target turned out not to be the one that was approved.
-    Changed {
-        why: String,
-    },
+    Changed { why: String },
     /// It certainly never left.
-    NotSent {
-        why: String,
-    },
+    NotSent { why: String },
     /// The target said no. If `transient`, it might say yes later.
     Refused {
         why: String,
+        #[serde(skip)]
         reply: Option<Json>,
         transient: bool,
         retry_after: Option<Millis>,
@@ -45,6 +37,7 @@ pub enum Outcome {
     /// It may or may not have taken effect.
     InDoubt {
         why: String,
+        #[serde(skip)]
         reply: Option<Json>,
         retry_after: Option<Millis>,
     },
@@ -58,6 +51,13 @@ pub struct Report {
 }
 
 impl Outcome {
+    pub(super) fn with_reply(mut self, recorded: Option<Json>) -> Self {
+        if let Self::Refused { reply, .. } | Self::InDoubt { reply, .. } = &mut self {
+            *reply = recorded;
+        }
+        self
+    }
+
     pub fn in_doubt(why: impl Into<String>) -> Self {
         Self::InDoubt { why: why.into(), reply: None, retry_after: None }
     }

@@ -66,6 +66,13 @@ pub(super) fn row(run: &Run, stamp: Stamp, fact: &Fact) -> Option<Row> {
         Fact::Reconciled { call, detail, dispatch_ref, .. } => {
             Some(step_row(call, OpStatus::Reconciled, Some(detail.clone()), dispatch_ref))
         }
+        Fact::Restored => {
+            Some(row(Op::Run, OpStatus::Blocked, Some("held: the store was restored from a backup".into())))
+        }
+        Fact::Released { by } => Some(row(Op::Run, OpStatus::GatePassed, Some(format!("released by {by}")))),
+        Fact::Erased { by, .. } => {
+            Some(row(Op::Erasure, OpStatus::Completed, Some(format!("erased by {by}"))))
+        }
         _ if is_fire => None,
         Fact::Created { queued: true, .. } => {
             Some(Row { gate_status: GateStatus::Pending, ..row(Op::RunRequest, OpStatus::Requested, None) })

@@ -50,7 +50,7 @@ impl Run {
             INTERVAL * size.div_ceil(SMALL_STATE).next_power_of_two() as u64
         };
         let is_due = match self.status.has_ended() {
-            true => chain.len >= INTERVAL,
+            true => chain.len >= INTERVAL && self.erased.is_none(),
             false => chain.len.is_multiple_of(INTERVAL) && chain.len.is_multiple_of(interval()),
         };
         is_due.then(|| self.packed(chain))

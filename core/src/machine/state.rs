@@ -21,6 +21,10 @@ pub struct Run {
     pub finished_at: Option<Timestamp>,
     /// The stop that the ledger last recorded as holding it.
     pub(super) paused_by: Option<String>,
+    /// By a restore.
+    pub(super) is_held: bool,
+    #[serde(skip)]
+    pub(super) erased: Option<(Timestamp, Arc<super::Remains>)>,
     pub(super) flow: Flow,
     /// Calls that may still be sent, or heard from.
     pub(super) calls: BTreeMap<String, Call>,
@@ -137,7 +141,7 @@ impl Call {
 }
 
 impl Run {
-    pub(super) fn new(origin: Arc<Origin>, plan: Arc<Plan>, stamp: Stamp) -> Self {
+    pub(crate) fn new(origin: Arc<Origin>, plan: Arc<Plan>, stamp: Stamp) -> Self {
         let flow = match &plan.body {
             Body::Graph(steps) => Flow::Graph(vec![StepState::default(); steps.len()]),
             Body::Task(_) => Flow::Task(Box::default()),
@@ -154,6 +158,8 @@ impl Run {
             sources: Sources::after_first(stamp),
             finished_at: None,
             paused_by: None,
+            is_held: false,
+            erased: None,
             flow,
             calls: BTreeMap::new(),
             may_have_acted: false,
@@ -254,6 +260,7 @@ impl Run {
         };
         self.calls_in_flight().next().is_some()
             || self.paused_by.is_none()
+                && !self.is_held
                 && self.status == RunStatus::Running
                 && (self.graph_steps().any(is_ready) || self.task_state().is_some_and(TaskState::is_ready))
     }

@@ -4,7 +4,8 @@ use super::money::Shortfall;
 use super::state::{Flow, Phase, StepState};
 use super::task::FrameId;
 use super::{
-    Dispatch, Fact, Legacy, Origin, Recall, Report, Reservation, Run, RunStatus, StepStatus, Transition,
+    Cause, Dispatch, Event, Fact, Legacy, Origin, Outcome, RULES, Recall, Report, Reservation, Run,
+    RunStatus, StepStatus, Transition,
 };
 use crate::approval::{Approval, ApprovalStatus, Asker, Terms};
 use crate::catalog::{Catalog, stop::Stop};
@@ -57,6 +58,7 @@ pub struct Decision {
     /// The run with `entries` applied.
     pub run: Run,
     pub entries: Vec<Entry<Fact>>,
+    pub cause: Cause,
     pub effects: Vec<Effect>,
     /// When to look at the run again; `None` once nothing more can happen to it by itself.
     pub due: Option<Timestamp>,
@@ -67,6 +69,7 @@ pub struct Decision {
 pub(super) struct Turn {
     pub run: Run,
     pub stamp: Stamp,
+    pub cause: Cause,
     pub effects: Vec<Effect>,
     /// The stop that kept something from happening in this turn.
     pub held_by: Option<String>,
@@ -92,14 +95,20 @@ pub(super) struct Turn {
 impl Run {
     /// Takes in what the worker has heard of its calls, and goes on as far as the guards allow.
     pub fn advance(&self, stamp: Stamp, reports: &[Report], world: &World) -> Decision {
-        let mut turn = Turn::new(self.clone(), stamp);
+        let mut turn = Turn::new(self.clone(), stamp, Event::Advance);
         (turn.meters, turn.legacy) = (world.meters.clone(), world.legacy.cloned());
-        reports.iter().for_each(|report| turn.take_report(report));
+        for report in reports {
+            let before = turn.entries.len();
+            turn.take_report(report);
+            if turn.entries.len() > before && !matches!(report.outcome, Outcome::Succeeded { .. }) {
+                turn.cause.heard.push((turn.entries.len() - 1, report.outcome.clone()));
+            }
+        }
         turn.doubt_overdue_calls();
         if let Some(parent) = self.origin.parent.filter(|parent| world.ended_relatives.contains_key(parent)) {
             turn.abort(RunStatus::Cancelled, format!("run {parent}, of which it is a step, has ended"), None);
         }
-        if !turn.run.status.has_ended() {
+        if !turn.run.status.has_ended() && !self.is_held {
             match self.freezing_stop(world.catalog) {
                 Some(stop) => turn.held_by = Some(stop.id.clone()),
                 None => turn.proceed(world),
@@ -109,6 +118,7 @@ impl Run {
             turn.leave_lines();
         }
         turn.note_pause();
+        turn.cause.note_world(&self.plan, world, turn.is_cut_short);
         turn.finish()
     }
 
@@ -123,10 +133,11 @@ impl Run {
 }
 
 impl Turn {
-    pub fn new(run: Run, stamp: Stamp) -> Self {
+    pub fn new(run: Run, stamp: Stamp, event: Event) -> Self {
         Self {
             run,
             stamp,
+            cause: Cause { event, rules: RULES, ..Cause::default() },
             effects: Vec::new(),
             held_by: None,
             lacks: None,
@@ -346,6 +357,13 @@ impl Turn {
             _ => None,
         });
         let due = deadlines.chain((!self.run.status.has_ended()).then_some(self.due)).min();
-        Decision { run: self.run, entries: self.entries, effects: self.effects, due, lacks: self.lacks }
+        Decision {
+            run: self.run,
+            entries: self.entries,
+            cause: self.cause,
+            effects: self.effects,
+            due,
+            lacks: self.lacks,
+        }
     }
 }

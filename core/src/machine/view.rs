@@ -15,6 +15,7 @@ use std::sync::Arc;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum PausedReason {
+    Restored,
     KillSwitch,
     OutcomeUnknown,
     Budget,
@@ -42,6 +43,8 @@ pub struct RunView {
     pub actor_kind: ActorKind,
     pub started_at: Timestamp,
     pub finished_at: Option<Timestamp>,
+    /// When its payloads were erased. It then has no steps and no output.
+    pub erased_at: Option<Timestamp>,
     pub steps: Vec<StepView>,
     /// Whether a call is under way, or a step is about to start.
     pub active: bool,
@@ -108,8 +111,9 @@ impl Run {
         let is_asking = self.task_state().is_some()
             && self.step_states().any(|state| state.status == StepStatus::WaitingApproval);
         let is_unknown = !self.status.has_ended() && self.unknown_calls().next().is_some();
-        self.holding_stop(catalog)
-            .map(|_| PausedReason::KillSwitch)
+        self.is_held()
+            .then_some(PausedReason::Restored)
+            .or(self.holding_stop(catalog).map(|_| PausedReason::KillSwitch))
             .or(is_unknown.then_some(PausedReason::OutcomeUnknown))
             .or(self.is_out_of_money().then_some(PausedReason::Budget))
             .or(is_asking.then_some(PausedReason::AwaitingApproval))
@@ -172,6 +176,7 @@ impl Run {
             actor_kind: self.origin.actor.kind(),
             started_at: self.created_at,
             finished_at: self.finished_at,
+            erased_at: self.erased_at(),
             steps: self.step_views(),
             active: self.is_active(),
             awaited_approvals: self.awaited_approvals(),
@@ -196,7 +201,7 @@ impl Run {
                 .or(self.question())
                 .cloned(),
         };
-        RunView { output, ..self.summary(catalog) }
+        RunView { output: output.filter(|_| self.erased.is_none()), ..self.summary(catalog) }
     }
 
     fn step_views(&self) -> Vec<StepView> {

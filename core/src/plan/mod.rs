@@ -178,27 +178,29 @@ impl Plan {
             (reference, target)
         };
         let targets: BTreeMap<_, _> = body.targets(&tasks, catalog).into_iter().map(resolve).collect();
+        let input = Json::empty_object();
+        let (budget, retry, definition_hash, plan_hash) = Default::default();
+        let plan = Self { subject, body, targets, tasks, input, budget, retry, definition_hash, plan_hash };
+        Self { definition_hash: plan.hash_definition(tenant), ..plan }.hashed()
+    }
+
+    fn hash_definition(&self, tenant: &Tenant) -> Hash {
         let definition = Hasher::new("countersign/definition/1")
             .field(tenant.as_str())
-            .field(subject.kind.name())
-            .field(&subject.name)
-            .field(Json::of(&body).text())
-            .field(Json::of(&targets).text());
-        let definition_hash =
-            tasks.values().fold(definition, |hasher, task| hasher.field(Json::of(task).text())).finish();
-        let input = Json::empty_object();
-        Self {
-            subject,
-            body,
-            targets,
-            tasks,
-            input,
-            budget: Ceiling::default(),
-            retry: None,
-            definition_hash,
-            plan_hash: Hash::default(),
-        }
-        .hashed()
+            .field(self.subject.kind.name())
+            .field(&self.subject.name)
+            .field(Json::of(&self.body).text())
+            .field(Json::of(&self.targets).text());
+        self.tasks.values().fold(definition, |hasher, task| hasher.field(Json::of(task).text())).finish()
+    }
+
+    /// Whether its two hashes are those of its content, given the digest of its input.
+    pub(crate) fn has_true_hashes(&self, tenant: &Tenant, input: Hash) -> bool {
+        self.definition_hash == self.hash_definition(tenant) && self.plan_hash == self.hash_with(input)
+    }
+
+    pub fn input_digest(&self) -> Hash {
+        Hash::of(self.input.text().as_bytes())
     }
 
     /// A graph cannot observe the order of keys, so they are sorted, and sent sorted.
@@ -232,16 +234,18 @@ impl Plan {
     }
 
     fn hashed(self) -> Self {
-        let mut hasher = Hasher::new("countersign/plan/1")
-            .field(self.definition_hash.0)
-            .field(Hash::of(self.input.text().as_bytes()).0);
+        Self { plan_hash: self.hash_with(self.input_digest()), ..self }
+    }
+
+    fn hash_with(&self, input: Hash) -> Hash {
+        let mut hasher = Hasher::new("countersign/plan/1").field(self.definition_hash.0).field(input.0);
         if !self.budget.is_open() {
             hasher = hasher.field("budget").field(Json::of(&self.budget).text());
         }
         if let Some(retry) = &self.retry {
             hasher = hasher.field("retry").field(Json::of(retry).text());
         }
-        Self { plan_hash: hasher.finish(), ..self }
+        hasher.finish()
     }
 
     pub fn steps(&self) -> &[Step] {
@@ -287,6 +291,11 @@ impl Plan {
     /// A notification needs none, and nor does a task that can reach nothing.
     pub fn needs_approval(&self) -> bool {
         self.subject.kind.needs_approval() && (self.program().is_none() || !self.targets.is_empty())
+    }
+
+    /// The names of the actions and models that it can reach.
+    pub fn actions(&self) -> impl Iterator<Item = &String> {
+        self.targets.values().flatten().map(|target| &target.action_name)
     }
 
     pub fn target(&self, reference: &TargetRef) -> Option<&Target> {

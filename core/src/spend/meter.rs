@@ -14,6 +14,10 @@ impl MeterKey {
         Self(format!("{}/{name}", crate::Json::of(&dimension).text().trim_matches('"')))
     }
 
+    pub(crate) fn of_stream(stream: &crate::ledger::StreamId) -> Self {
+        Self(stream.id().into())
+    }
+
     pub fn global() -> Self {
         Self::new(Dimension::Global, "")
     }

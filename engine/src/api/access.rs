@@ -1,10 +1,11 @@
-//! Signing in, and tokens.
+//! Signing in, tokens, and approvers' keys.
 
 use super::Context;
 use super::page::{Page, Paging};
 use crate::Engine;
 use crate::tx::transact;
 use countersign_core::access::{self, Caller, Tier, Token, TokenRequest};
+use countersign_core::approval::SigningKeys;
 use countersign_core::{Code, Error, Result, Tenant};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -91,6 +92,25 @@ impl Context {
     pub fn tokens(&self, paging: &Paging) -> Result<Page<Token>> {
         self.caller.require(Tier::Owner)?;
         Ok(paging.of(self.catalog().tokens.values().map(|token| (token.id.clone(), Token::clone(token)))))
+    }
+
+    pub fn signers(&self, paging: &Paging) -> Page<SigningKeys> {
+        paging.of(self.catalog().signers.iter().map(|(name, keys)| (name.clone(), SigningKeys::clone(keys))))
+    }
+
+    pub async fn set_signer(&self, name: &str, keys: &[String]) -> Result<SigningKeys> {
+        self.caller.require(Tier::Owner)?;
+        Ok(transact!(self, |tx| {
+            let keys = SigningKeys::new(name, keys, &tx.catalog)?;
+            self.store_item(&mut tx, name, keys)?
+        }))
+    }
+
+    pub async fn delete_signer(&self, name: &str) -> Result<()> {
+        self.caller.require(Tier::Owner)?;
+        transact!(self, |tx| tx
+            .edit_catalog(&[tx.catalog.remove::<SigningKeys>(&self.caller.actor, name)?])?);
+        Ok(())
     }
 
     /// Revokes one token by its id, or all of a principal's by their name.

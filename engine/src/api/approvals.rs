@@ -36,7 +36,10 @@ impl Context {
     pub async fn approval(&self, id: ApprovalId) -> Result<ApprovalView> {
         let approval: Approval = self.get(id).await?;
         let plan = match approval.terms.run() {
-            Some(run) => Some(self.run_plan(run).await?),
+            Some(run) => match self.run_plan(run).await {
+                Err(Error { code: Code::NotFound, .. }) => None,
+                plan => Some(plan?),
+            },
             None => approval.plan()?.map(|plan| match approval.terms.purpose {
                 Purpose::Standing { ref bounds, .. } => {
                     plan.preview_for_any_input(bounds.run_budget, &self.catalog())
@@ -59,7 +62,7 @@ impl Context {
                 .filter(|bounds| !bounds.total_budget.is_open())
                 .map(|_| meter.spent(Period::Total, now)),
         });
-        Ok(ApprovalView { plan, used, call: approval.call(), ..view })
+        Ok(ApprovalView { plan, used, covers: Some(approval.covers()), call: approval.call(), ..view })
     }
 
     pub async fn approvals(&self, filter: &ApprovalFilter, paging: &Paging) -> Result<Page<ApprovalView>> {
@@ -88,12 +91,17 @@ impl Context {
         transact!(self, |tx| {
             let loaded = tx.load::<Approval>(id).await?;
             let (approval, now) = (loaded.get()?, tx.stamp.at);
-            match approval.vote(&self.caller, ballot, now) {
+            match self.cast(&tx, approval, ballot) {
                 Ok(entries) => Ok(tx.decide_approval(&loaded, &entries)?.view(now)),
                 Err(error) if error.code == Code::Invalid => Err(error),
                 Err(error) => Err(self.note_refused_vote(&mut tx, approval, error)),
             }
         })
+    }
+
+    pub(super) fn cast(&self, tx: &Tx, approval: &Approval, ballot: &Ballot) -> Result<Vec<Entry<Fact>>> {
+        let entries = approval.vote(&self.caller, ballot, tx.stamp.at)?;
+        approval.check_signature(self.tenant(), &self.caller.actor, ballot, &tx.catalog).map(|()| entries)
     }
 
     pub(super) fn note_refused_vote(&self, tx: &mut Tx, approval: &Approval, error: Error) -> Error {

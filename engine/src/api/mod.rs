@@ -4,8 +4,11 @@ pub mod access;
 pub mod agents;
 pub mod approvals;
 pub mod catalog;
+pub mod checkpoints;
+pub mod custody;
 pub mod estate;
 pub mod executions;
+pub mod export;
 pub mod ledger;
 pub mod listing;
 pub mod page;
@@ -52,6 +55,10 @@ impl Context {
     /// For checking and planning files against this tenant without storing them.
     pub fn catalog_copy(&self) -> countersign_core::catalog::Catalog {
         (*self.catalog()).clone()
+    }
+
+    fn worker(&self) -> crate::worker::Worker {
+        crate::worker::Worker { engine: self.engine.clone(), tenant: self.tenant.clone() }
     }
 
     fn catalog(&self) -> Snapshot {

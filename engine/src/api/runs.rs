@@ -100,6 +100,12 @@ impl Context {
     /// The plan that a run executes.
     pub async fn run_plan(&self, id: RunId) -> Result<Preview> {
         let (run, catalog) = (self.load_run(id, None).await?.into_state()?, self.catalog());
+        if run.erased_at().is_some() {
+            return Err(Error::new(
+                countersign_core::Code::NotFound,
+                format!("the plan of run {id} was erased"),
+            ));
+        }
         let files = crate::actions::files::of_targets(run.plan.targets.keys(), &catalog).await;
         Ok(run.preview(&catalog, &files))
     }
@@ -179,7 +185,7 @@ impl Context {
             }
             run.cancel(stamp, &self.caller.actor, reason)
         };
-        self.command(self.load_run(id, workflow).await?, "cancel", decide).await
+        self.command(self.load_run(id, workflow).await?, decide).await
     }
 
     /// `key` is the request's `Idempotency-Key`.
@@ -191,7 +197,7 @@ impl Context {
     ) -> Result<RunView> {
         self.caller.require(Tier::Write)?;
         let input = Json::of(&self.masked(input).await?);
-        self.command(self.addressee(id, None, PausedReason::AwaitingInput).await?, "resume", |run, stamp| {
+        self.command(self.addressee(id, None, PausedReason::AwaitingInput).await?, |run, stamp| {
             run.resume(stamp, input.clone(), key)
         })
         .await
@@ -207,8 +213,7 @@ impl Context {
         let resolution =
             &Resolution { output: self.masked(resolution.output.as_ref()).await?, ..resolution.clone() };
         let decide = |run: &Run, stamp| run.resolve(stamp, &self.caller.actor, resolution);
-        self.command(self.addressee(id, workflow, PausedReason::OutcomeUnknown).await?, "resolve", decide)
-            .await
+        self.command(self.addressee(id, workflow, PausedReason::OutcomeUnknown).await?, decide).await
     }
 
     /// Opens the approval of another budget for a run.
@@ -216,21 +221,20 @@ impl Context {
         self.caller.require(Tier::Write)?;
         let decide =
             |run: &Run, stamp| run.request_budget(stamp, &self.caller.actor, budget, &self.catalog());
-        self.command(self.load_run(id, None).await?, "raise", decide).await
+        self.command(self.load_run(id, None).await?, decide).await
     }
 
     /// Races the worker for the run's next commit, reading only what is new after each loss.
-    async fn command(
+    pub(super) async fn command(
         &self,
         mut run: Loaded<Run>,
-        event: &str,
         decide: impl Fn(&Run, Stamp) -> Result<Decision>,
     ) -> Result<RunView> {
         let mut patience = Patience::default();
         loop {
             self.engine.refresh(&mut run).await?;
             let mut tx = Tx::begin(&self.engine, &self.tenant);
-            let (after, _) = tx.enact(&run, event, decide(run.get()?, tx.stamp)?).await?;
+            let (after, _) = tx.enact(&run, decide(run.get()?, tx.stamp)?).await?;
             tx.wake(run.stream(), tx.stamp.at);
             match tx.commit().await {
                 Ok(_) => return Ok(after.get()?.view(&self.catalog())),

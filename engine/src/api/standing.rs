@@ -37,11 +37,7 @@ impl Context {
             let (id, at) = (tx.new_approval_id(), tx.stamp.at);
             let terms = Asker { actor: &self.caller.actor, at, catalog: &tx.catalog }
                 .standing(&plan, request.bounds(&plan, at)?);
-            terms
-                .shortfall(plan.subject.pair(), &tx.catalog)
-                .into_iter()
-                .for_each(|concern| tx.raise(concern));
-            tx.open_approval(id, terms, Some(Json::of(&plan)))?.id
+            tx.ask_for(id, terms, plan.subject.pair(), Some(Json::of(&plan)))?.id
         });
         self.approval(id).await
     }
@@ -64,9 +60,12 @@ impl Context {
             })?;
             let terms = Asker { actor: &approval.terms.requested_by, at, catalog: &tx.catalog }
                 .standing(&plan, request.bounds(&plan, at)?);
-            let ballot =
-                |plan_hash| Ballot { decision: Choice::Approve, note: request.note.clone(), plan_hash };
-            match approval.vote(&self.caller, &ballot(request.plan_hash), at) {
+            let (note, plan_hash, signature) =
+                (request.note.clone(), request.plan_hash, request.signature.clone());
+            let ballot = Ballot { decision: Choice::Approve, note, plan_hash, signature };
+            // Nobody can sign for an approval before it has an id.
+            let is_voted_apart = terms.needs_signature || ballot.signature.is_some();
+            match self.cast(&tx, approval, &ballot) {
                 Err(error) => Err(self.note_refused_vote(&mut tx, approval, error)),
                 Ok(votes) => {
                     tx.decide_approval(&loaded, &votes)?;
@@ -78,7 +77,14 @@ impl Context {
                         Some(Json::of(&plan.with_exact_input(Json::empty_object()))),
                     );
                     Approval::apply(&mut standing, tx.stamp, &opened)?;
-                    let votes = standing.expect("it is open").vote(&self.caller, &ballot(None), at)?;
+                    let votes = match is_voted_apart {
+                        true => Vec::new(),
+                        false => self.cast(
+                            &tx,
+                            &standing.expect("it is open"),
+                            &Ballot { plan_hash: None, ..ballot },
+                        )?,
+                    };
                     Ok(tx.open_with(id, [vec![opened], votes].concat())?.id)
                 }
             }

@@ -447,7 +447,7 @@ fn blank_phase(plan: &Plan, request: &StartRequest) -> Phase {
 
 /// A direct fire answers with the outcome of its one step.
 fn fired(phase: Phase, run: RunView) -> Phase {
-    let step = &run.steps[0];
+    let Some(step) = run.steps.first() else { return Phase { run: Some(run), ..phase } };
     let (op_status, code) = match step.status {
         StepStatus::Dispatched => (OpStatus::Dispatched, None),
         StepStatus::Pending | StepStatus::Executing => (OpStatus::Requested, None),

@@ -133,10 +133,7 @@ impl Context {
                 _ => {
                     let terms =
                         Asker { actor, at: now, catalog: &catalog }.reenable(id, request.reason.clone());
-                    terms
-                        .shortfall(("killswitch", id), &catalog)
-                        .into_iter()
-                        .for_each(|concern| tx.raise(concern));
+
                     let approval = tx.new_approval_id();
                     let stop = Stop {
                         reenable_approval: Some(approval),
@@ -144,7 +141,7 @@ impl Context {
                         ..stop
                     };
                     pending(
-                        tx.open_approval(approval, terms, None)?.view(now),
+                        tx.ask_for(approval, terms, ("killswitch", id), None)?.view(now),
                         self.store_item(&mut tx, id, stop)?,
                     )
                 }

@@ -4,13 +4,16 @@ use super::Tx;
 use crate::streams::Loaded;
 use countersign_core::approval::{self, Approval, Standing, Terms};
 use countersign_core::claim::{self, Claim};
-use countersign_core::ledger::{Cause, Entry, Kind};
-use countersign_core::machine::{Decision, Dispatch, Effect, Run, Warrant};
+use countersign_core::ledger::{Entry, Kind};
+use countersign_core::machine::{Cause, Decision, Dispatch, Effect, Run, Warrant};
 use countersign_core::notice::{EventType, Notice};
 
 use countersign_core::spend::{Meter, MeterKey, Meters, Movement};
 use countersign_core::{Actor, ApprovalId, Json, Result, RunId};
 use std::collections::BTreeSet;
+
+/// A run's head is logged whenever it comes to rest, and this often while it is on the move.
+const UNLOGGED_COMMITS: u64 = 256;
 
 /// A run with relatives claims this key as it ends. Unlike its own stream, the claim stays still until then.
 fn end_of(run: RunId) -> countersign_core::Hash {
@@ -93,26 +96,29 @@ impl Tx<'_> {
     pub async fn enact(
         &mut self,
         before: &Loaded<Run>,
-        event: &str,
         decision: Decision,
     ) -> Result<(Loaded<Run>, Vec<Dispatch>)> {
-        let Decision { run, entries, effects, .. } = decision;
+        let Decision { run, entries, effects, cause, due, .. } = decision;
         let after = if entries.is_empty() {
             self.check(before);
             before.clone()
         } else {
             let meters = self.meters.values().map(|meter| (meter.stream().clone(), meter.chain.len));
-            let cause = Cause {
-                event: event.into(),
-                read: self.batch.checks.iter().cloned().chain(meters).collect(),
-            };
+            let cause = Cause { read: self.batch.checks.iter().cloned().chain(meters).collect(), ..cause };
             // A run on the move is cached only now and then: whoever reads it catches up by a few commits.
             let is_over = run.status.has_ended();
             let is_worth_keeping =
                 !is_over && (run.calls_in_flight().next().is_none() || before.chain.len % 16 == 15);
             // Ended runs would push everything else out of the cache, and out of the processor's.
             self.ended.extend(is_over.then(|| before.stream().clone()));
+            let is_resting = is_over
+                || run.calls_in_flight().next().is_none() && due.is_none_or(|due| due > self.stamp.at);
+            let is_logged = run.plan.subject.kind.needs_approval()
+                && (is_resting || (before.chain.len + 1).is_multiple_of(UNLOGGED_COMMITS));
             let after = self.append_uncached(before, &entries, run, Some(&cause));
+            if is_logged {
+                self.log_head(&after.chain, is_over && before.get().is_ok_and(|run| !run.status.has_ended()));
+            }
             self.written.extend(is_worth_keeping.then(|| crate::recent::Kept::of(&after)).flatten());
             if let Some(snapshot) = after.get()?.snapshot(&after.chain) {
                 let sealed = after.chain.seal_snapshot(self.stamp.id, &snapshot);
@@ -127,7 +133,7 @@ impl Tx<'_> {
                 Effect::OpenApproval(id, terms, call) => drop(self.open_approval(id, *terms, call)?),
                 Effect::StartTask(id, plan) => {
                     let parent = after.get()?;
-                    let Decision { run, entries, .. } = Run::create(
+                    let Decision { run, entries, cause, .. } = Run::create(
                         self.stamp,
                         id,
                         &parent.origin.actor,
@@ -135,7 +141,7 @@ impl Tx<'_> {
                         Warrant::Inherited(parent),
                         None,
                     );
-                    let child = self.append_folded(&self.blank(id), &entries, run);
+                    let child = self.append_uncached(&self.blank(id), &entries, run, Some(&cause));
                     self.wake(child.stream(), self.stamp.at);
                 }
                 Effect::SpendApproval(id) => {
@@ -169,6 +175,18 @@ impl Tx<'_> {
             Box::pin(self.move_meters(movements, Some(after.get()?.id()))).await?;
         }
         Ok((after, calls))
+    }
+
+    /// Raises a finding if too few people could approve.
+    pub fn ask_for(
+        &mut self,
+        id: ApprovalId,
+        terms: Terms,
+        about: (&str, &str),
+        subject: Option<Json>,
+    ) -> Result<Approval> {
+        terms.shortfall(about, &self.catalog).into_iter().for_each(|concern| self.raise(concern));
+        self.open_approval(id, terms, subject)
     }
 
     pub fn open_approval(&mut self, id: ApprovalId, terms: Terms, subject: Option<Json>) -> Result<Approval> {

@@ -16,10 +16,14 @@ use crate::streams::Loaded;
 use countersign_core::approval::Approval;
 use countersign_core::catalog::{Catalog, Edit};
 use countersign_core::finding::Concern;
-use countersign_core::ledger::{Cause, Change, Entry, Fold, Record, Row, Saved, Stamp, StreamId};
+use countersign_core::ledger::{
+    Chain, Change, Entry, Fold, Index, KeySeed, Kind, Leaf, Record, Row, Saved, Stamp, StreamId,
+};
+use countersign_core::machine::Cause;
 use countersign_core::notice::Notice;
 use countersign_core::spend::{Meter, MeterKey};
 use countersign_core::{Actor, ApprovalId, Code, CommitId, Error, Json, Result, Timestamp};
+use std::sync::atomic::Ordering::Relaxed;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use uuid::Uuid;
 
@@ -32,7 +36,9 @@ pub(crate) struct Tx<'a> {
     wakes: Vec<(StreamId, Timestamp)>,
     edited_catalog: Option<Loaded<Catalog>>,
     written: Vec<crate::recent::Kept>,
+    /// Streams to drop from the cache.
     ended: Vec<StreamId>,
+    has_heads: bool,
     ids_drawn: usize,
     approvals: BTreeMap<ApprovalId, Loaded<Approval>>,
     meters: BTreeMap<MeterKey, Loaded<Meter>>,
@@ -101,6 +107,7 @@ impl<'a> Tx<'a> {
             edited_catalog: None,
             written: Vec::new(),
             ended: Vec::new(),
+            has_heads: false,
             ids_drawn: 0,
             approvals,
             meters,
@@ -164,25 +171,41 @@ impl<'a> Tx<'a> {
             commit,
         });
 
+        if matches!(S::KIND, Kind::Approval | Kind::Catalog | Kind::Note) {
+            self.log_head(&chain, false);
+        }
         let (listed, wanted) = (before.state.as_ref().map(S::indexes).unwrap_or_default(), after.indexes());
         let dropped = listed.iter().filter(|index| !wanted.contains(index)).map(|index| (index, None));
         let added =
             wanted.iter().filter(|index| !listed.contains(index)).map(|index| (index, Some(Vec::new())));
         for (index, value) in dropped.chain(added) {
-            self.batch.rows.push(RowChange {
-                index: index.name(&self.tenant.name),
-                key: stream.id().into(),
-                value,
-            });
+            self.set_row(index, stream.id().into(), value);
         }
         for row in Row::of_commit(&after, self.stamp, entries) {
             let value = Json::of(&row);
             for index in row.indexes() {
-                let (index, value) = (index.name(&self.tenant.name), Some(value.text().into()));
-                self.batch.rows.push(RowChange { index, key: row.id.to_string(), value });
+                self.set_row(&index, row.id.to_string(), Some(value.text().into()));
             }
         }
         Loaded { chain, seed: before.seed, bytes, state: Some(after) }
+    }
+
+    /// `None` removes it.
+    pub fn set_row(&mut self, index: &Index, key: String, value: Option<Vec<u8>>) {
+        self.batch.rows.push(RowChange { index: index.name(&self.tenant.name), key, value });
+    }
+
+    /// Leaves a stream's head for the next checkpoint.
+    pub fn log_head(&mut self, chain: &Chain, ends_run: bool) {
+        self.has_heads = true;
+        self.set_row(&Index::Unlogged, Leaf::of(chain, ends_run).to_string(), Some(Vec::new()));
+    }
+
+    /// Destroys the key of a stream that this transaction has appended to.
+    pub fn destroy_key(&mut self, stream: &StreamId) {
+        let append = self.batch.appends.iter_mut().find(|append| append.stream == *stream);
+        append.expect("an erasure is an entry").seed = Some(KeySeed::DESTROYED);
+        self.ended.push(stream.clone());
     }
 
     pub fn save<R: Record>(&mut self, before: &Loaded<R>, record: &R, kind: Change, actor: &Actor) {
@@ -237,6 +260,11 @@ impl<'a> Tx<'a> {
         if !self.concerns.is_empty() || !self.notices.is_empty() {
             Box::pin(self.announce()).await?;
         }
+        let asks_for_checkpoint =
+            self.has_heads && self.tenant.log_is_due_until.load(Relaxed) <= self.stamp.at.0;
+        if asks_for_checkpoint {
+            self.wake(&self.tenant.log(), self.stamp.at);
+        }
         let is_spared = !self.batch.appends.is_empty() && !self.engine.store.checks_cheaply();
         let unchecked = if is_spared { std::mem::take(&mut self.batch.checks) } else { Vec::new() };
         let batch = Arc::new(self.batch);
@@ -248,6 +276,9 @@ impl<'a> Tx<'a> {
                 Box::pin(self.engine.refresh_catalog(self.tenant)).await?;
             }
             return Err(error);
+        }
+        if asks_for_checkpoint {
+            self.tenant.log_is_due_until.store((self.stamp.at + crate::checkpoints::INTERVAL).0, Relaxed);
         }
         self.written.into_iter().for_each(|kept| self.engine.recent.keep(kept));
         self.ended.iter().for_each(|run| self.engine.recent.forget(run));

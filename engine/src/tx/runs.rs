@@ -58,17 +58,13 @@ impl Tx<'_> {
         if let Warrant::Awaited(approval) = warrant {
             let terms = Asker { actor, at: self.stamp.at, catalog: &self.catalog }.plan(&plan, Some(id));
             due = terms.expires_at;
-            terms
-                .shortfall(plan.subject.pair(), &self.catalog)
-                .into_iter()
-                .for_each(|concern| self.raise(concern));
-            self.open_approval(approval, terms, None)?;
+            self.ask_for(approval, terms, plan.subject.pair(), None)?;
         }
         let mut decision = Run::create(self.stamp, id, actor, plan, warrant, extras.earlier);
         if let Some(metadata) = extras.metadata {
             decision = decision.with_metadata(self.stamp, metadata);
         }
-        let (run, _) = self.enact(&self.blank(id), "create", decision).await?;
+        let (run, _) = self.enact(&self.blank(id), decision).await?;
         self.wake(run.stream(), due);
         Ok(run)
     }

@@ -145,7 +145,7 @@ impl Driver<'_> {
             decision = self.decide(&mut tx).await?;
         }
         let (due, now) = (decision.due, tx.stamp.at);
-        let (after, dispatches) = tx.enact(&self.run, "advance", decision).await?;
+        let (after, dispatches) = tx.enact(&self.run, decision).await?;
         let secrets = if dispatches.is_empty() { None } else { Some(tx.secrets().await?) };
         let is_moving = after.get()?.calls_in_flight().next().is_some() || due.is_some_and(|due| due <= now);
         if !(is_moving && self.marker_is_early) {

@@ -30,9 +30,10 @@ pub struct Shift {
     pub is_sole_worker: bool,
 }
 
-struct Worker {
-    engine: Engine,
-    tenant: Arc<TenantCache>,
+/// One tenant's streams, with nobody signed in.
+pub(crate) struct Worker {
+    pub engine: Engine,
+    pub tenant: Arc<TenantCache>,
 }
 
 impl Engine {
@@ -57,6 +58,8 @@ impl Engine {
             Kind::Run => driver::drive(&worker, stream, shift, invocation).await,
             Kind::Approval => Box::pin(worker.expire(stream)).await,
             Kind::Catalog => Box::pin(worker.revisit_open_runs(stream)).await.map(|()| None),
+            Kind::Log => Box::pin(worker.checkpoint_when_due(invocation.is_some())).await,
+            Kind::Retention => Box::pin(worker.enforce_retention(stream)).await,
             _ => Err(Error::corrupt("such a stream is never due")),
         }
     }

@@ -1,19 +1,22 @@
-//! Commands for owners: tokens and secrets.
+//! Commands for owners: tokens, secrets and approvers' keys.
 
-use super::args::{SecretCommand, TokenCommand};
+use super::args::{SecretCommand, SignerCommand, TokenCommand};
 use super::client::escaped;
 use super::failure::Result;
-use super::files::read_text;
+use super::files::{read_file, read_text};
 use super::operate::Operator;
 use axum::http::Method;
 use countersign_core::Error;
 use countersign_core::access::Token;
+use countersign_core::approval::SigningKeys;
 use countersign_core::catalog::SecretInfo;
+use countersign_core::signing::PublicKey;
 use countersign_engine::api::access::IssuedToken;
 use serde_json::json;
 use std::io::IsTerminal;
 
 const TOKENS: &str = "/v1/m/tokens";
+const SIGNERS: &str = "/v1/m/ledger/signers";
 const SECRETS: &str = "/v1/m/secrets";
 
 impl Operator {
@@ -52,6 +55,39 @@ impl Operator {
             TokenCommand::Revoke { which } => {
                 self.client.delete(&format!("{TOKENS}/{}", escaped(which))).await?;
                 out.result(&json!({"revoked": which}), |_| out.say("Revoked."));
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn signer(&self, command: &SignerCommand) -> Result<()> {
+        let out = self.out;
+        match command {
+            SignerCommand::Set { name, files } => {
+                let mut keys = Vec::new();
+                for file in files {
+                    keys.extend(
+                        PublicKey::read_all(&read_file(file)?, &file.to_string_lossy())?
+                            .iter()
+                            .map(ToString::to_string),
+                    );
+                }
+                let set: SigningKeys = self
+                    .client
+                    .send(Method::PUT, &format!("{SIGNERS}/{}", escaped(name)), &json!({"keys": keys}))
+                    .await?;
+                out.result(&set, |_| out.say(format!("{name} signs with {} key(s).", keys.len())));
+            }
+            SignerCommand::List => {
+                let show = |out: super::output::Output, all: &[SigningKeys]| {
+                    all.iter()
+                        .for_each(|it| it.keys.iter().for_each(|key| out.say(format!("{} {key}", it.name))))
+                };
+                self.list(SIGNERS, "", show).await?
+            }
+            SignerCommand::Delete { name } => {
+                self.client.delete(&format!("{SIGNERS}/{}", escaped(name))).await?;
+                out.result(&json!({"deleted": name}), |_| out.say("Deleted."));
             }
         }
         Ok(())

@@ -3,7 +3,8 @@
 use clap::{Args, Parser, Subcommand};
 use countersign_core::access::Tier;
 use countersign_core::spend::{Ceiling, from_dollars};
-use countersign_core::{ApprovalId, Hash, Millis, RunId, Tenant};
+use countersign_core::{ApprovalId, Hash, Millis, RunId, Tenant, Timestamp};
+use countersign_engine::{Clock, SystemClock};
 use std::path::PathBuf;
 
 /// Approve exactly what runs; prove what ran.
@@ -140,6 +141,59 @@ pub enum Command {
     },
     /// List findings
     Findings,
+    /// Write a proof bundle: of one run, or of a period
+    Export(Box<Export>),
+    /// Check a proof bundle, with no store, server or network
+    Verify(Box<Verify>),
+    /// Print the public key that signs proofs
+    Key {
+        #[command(subcommand)]
+        command: Option<KeyCommand>,
+        /// Print the earlier keys too
+        #[arg(long)]
+        all: bool,
+    },
+    /// Print a signed checkpoint, for an auditor to keep
+    Checkpoint,
+    /// Register, list and remove approvers' SSH keys
+    #[command(subcommand)]
+    Signer(SignerCommand),
+    /// Destroy a run's payloads for good, with those of its approvals, tasks and retries
+    Erase {
+        /// A run, or an approval
+        id: uuid::Uuid,
+        /// It stays readable in the ledger, so name no customer
+        #[arg(long)]
+        reason: String,
+    },
+    /// Show or set how long payloads are kept
+    Retention {
+        /// Erase each run this many days after its end
+        #[arg(long, value_name = "N")]
+        days: Option<u64>,
+        /// Keep them for good
+        #[arg(long, conflicts_with = "days")]
+        off: bool,
+    },
+    /// Copy a local store, even while it is served
+    Backup {
+        /// A new directory
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
+    /// Make a new store from a backup: unspent approvals are void, and unfinished runs are held
+    Restore {
+        /// What `backup` wrote. Without it, the server that --url names is one whose tables were just restored
+        #[arg(required_unless_present = "url", conflicts_with = "url")]
+        backup: Option<PathBuf>,
+    },
+    /// Let a run that a restore holds go on; with no run, list those that it holds
+    Release {
+        run: Option<RunId>,
+        /// Every run that it holds
+        #[arg(long, conflicts_with = "run")]
+        all: bool,
+    },
     /// Create, list and revoke tokens
     #[command(subcommand)]
     Token(TokenCommand),
@@ -152,6 +206,76 @@ pub enum Command {
     Openapi,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Export {
+    #[arg(conflicts_with_all = ["workflow", "action", "since", "until"])]
+    pub run: Option<RunId>,
+    #[arg(long, short, value_name = "FILE")]
+    pub out: PathBuf,
+    /// A workflow, a task or a schedule, by name or id
+    #[arg(long, value_name = "NAME", visible_alias = "task")]
+    pub workflow: Option<String>,
+    /// Only plans that can reach this action or model
+    #[arg(long, value_name = "NAME")]
+    pub action: Option<String>,
+    /// How long ago, such as 7d; a UTC date; or a time, such as 2027-01-04T09:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    pub since: Option<Timestamp>,
+    /// Likewise; itself left out
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    pub until: Option<Timestamp>,
+    /// Leave out inputs, arguments, replies and notes
+    #[arg(long)]
+    pub no_payloads: bool,
+    /// Show the log back to this checkpoint, which the auditor kept
+    #[arg(long, value_name = "FILE")]
+    pub checkpoint: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Verify {
+    pub file: PathBuf,
+    /// What `countersign key` printed, or a file that holds it; may be repeated
+    #[arg(long, required = true, value_name = "PUBLIC_KEY")]
+    pub key: Vec<String>,
+    /// A checkpoint or a bundle that you kept, which the log must extend
+    #[arg(long, value_name = "FILE")]
+    pub checkpoint: Option<PathBuf>,
+    /// An SSH allowed-signers file; every vote to approve must then be signed by one of them
+    #[arg(long, value_name = "FILE", visible_alias = "allowed-signers")]
+    pub signers: Option<PathBuf>,
+    /// With --signers, accept votes that are not signed
+    #[arg(long, requires = "signers")]
+    pub allow_unsigned: bool,
+    /// Write a report to read
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Write a row for each request, vote, call and refusal
+    #[arg(long, value_name = "FILE")]
+    pub csv: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum KeyCommand {
+    /// Sign with a new key from now on; earlier proofs keep theirs
+    Rotate,
+}
+
+#[derive(Subcommand)]
+pub enum SignerCommand {
+    /// Set the keys that a person signs approvals with
+    Set {
+        /// As in their tokens
+        name: String,
+        #[arg(required = true, value_name = "KEY.pub")]
+        files: Vec<PathBuf>,
+    },
+    /// Print them all, as an allowed-signers file
+    List,
+    /// Remove a person's keys
+    Delete { name: String },
 }
 
 #[derive(Args)]
@@ -275,13 +399,16 @@ pub struct Vote {
     pub remarks: Remarks,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Remarks {
     /// Refuse unless the approval is for the plan with this hash
     #[arg(long)]
     pub hash: Option<Hash>,
     #[arg(long, visible_alias = "reason")]
     pub note: Option<String>,
+    /// Sign with this SSH key: a private key's file, or the public one of a key in your agent
+    #[arg(long, value_name = "KEY")]
+    pub sign: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -361,6 +488,13 @@ fn tier(word: &str) -> Result<Tier, &'static str> {
 fn dollars(text: &str) -> Result<u64, &'static str> {
     let number = text.to_ascii_lowercase().trim_start_matches('$').trim_end_matches("usd").parse().ok();
     number.and_then(from_dollars).map(|micro_usd| micro_usd as u64).ok_or("write dollars, like 2.50 or 60usd")
+}
+
+fn moment(text: &str) -> Result<Timestamp, &'static str> {
+    let ago = seconds(text).map(|ago| SystemClock.now() - Millis::seconds(ago));
+    ago.or_else(|_| text.parse())
+        .or_else(|_| format!("{text}T00:00:00Z").parse())
+        .map_err(|_| "write 7d, 2027-01-04 or 2027-01-04T09:00:00Z")
 }
 
 fn seconds(text: &str) -> Result<u64, &'static str> {

@@ -113,7 +113,7 @@ impl<'a> Attendant<'a> {
     async fn is_stuck(&self, run: &RunView, awaited: &[ApprovalId]) -> Result<bool> {
         let has = |status| run.steps.iter().any(|step| step.status == status);
         match run.paused_reason {
-            Some(PausedReason::KillSwitch) => return Ok(!self.waits),
+            Some(PausedReason::KillSwitch | PausedReason::Restored) => return Ok(!self.waits),
             _ if run.active => return Ok(false),
             Some(PausedReason::AwaitingInput) => return Ok(!self.waits),
             Some(PausedReason::Budget) if !self.waits => {}
@@ -167,8 +167,9 @@ impl<'a> Attendant<'a> {
             Exit::Waiting if run.paused_reason == Some(PausedReason::AwaitingInput) => {
                 out.say(format!("To answer: countersign resume {id} --input JSON"));
             }
-            Exit::Waiting => out.say(format!("To go on: countersign watch {id}")),
-            Exit::Failed | Exit::Refused | Exit::Expired if run.subject.kind != SubjectKind::Schedule => {
+            Exit::Waiting if run.paused_reason == Some(PausedReason::Restored) => { out.say(format!("A restore holds it. To let it go on: countersign release {id}")); }
+Exit::Waiting => out.say(format!("To go on: countersign watch {id}")),
+            Exit::Failed | Exit::Refused | Exit::Expired if run.erased_at.is_none() && run.subject.kind != SubjectKind::Schedule => {
                 out.say(format!("To run what is left under a fresh approval: countersign redrive {id}"));
             }
             Exit::Success if run.failed_items.is_some() => out.say(format!("To run only the failed items again: countersign redrive {id}")),
@@ -229,6 +230,8 @@ _ => {}
         let approval: ApprovalView = self.client.get(&format!("{GOVERNANCE}/approvals/{id}")).await?;
         if approval.status != ApprovalStatus::Pending {
             self.left_to_others.insert(id);
+        } else if approval.needs_signature {
+            self.leave_to_others(id, "It must be signed, so add --sign KEY to");
         } else if self.client.local().is_none() || approval.required_approvals > 1 {
             self.leave_to_others(
                 id,

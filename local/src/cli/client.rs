@@ -16,6 +16,7 @@ use tower::ServiceExt;
 
 pub const ORCHESTRATION: &str = "/v1/m/orchestration";
 pub const GOVERNANCE: &str = "/v1/m/governance";
+pub const LEDGER: &str = "/v1/m/ledger";
 
 /// Longer than the server ever holds an answer.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -70,7 +71,7 @@ impl Client {
             {
                 return Err(Error::invalid("COUNTERSIGN_TOKEN is set, but no server is named; pass --url, or --data to use a local store without the token").into());
             }
-            Place::Local(dir) if !may_create && !dir.exists() => {
+            Place::Local(dir) if !may_create && !dir.exists() && !dir.backup().exists() => {
                 return Err(Error::invalid(format!(
                     "there is no store in {}; name one with --data, or a server with --url",
                     dir.0.display()
@@ -103,6 +104,10 @@ impl Client {
     /// On a local store, acts as an outside agent instead of as the person at the terminal.
     pub fn for_agent(self) -> Self {
         Self { is_agent: true, ..self }
+    }
+
+    pub fn in_tenant(self, tenant: Tenant) -> Self {
+        Self { tenant: Some(tenant), ..self }
     }
 
     pub fn local(&self) -> Option<(&Host, &Router)> {

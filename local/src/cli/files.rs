@@ -1,4 +1,4 @@
-//! The files that commands are given.
+//! The files that commands read and write.
 
 use super::failure::{Failure, Result};
 use countersign_core::catalog::Catalog;
@@ -38,6 +38,52 @@ pub fn read_text(from: std::io::Result<impl Read>) -> countersign_core::Result<S
         Error::invalid(format!("line {line} is not UTF-8; save it as UTF-8"))
     })?;
     Ok(text.trim_start_matches('\u{feff}').into())
+}
+
+pub fn read_file(path: &Path) -> countersign_core::Result<String> {
+    read_text(std::fs::File::open(path)).map_err(about(path))
+}
+
+pub fn about<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> Error {
+    move |cause| Error::invalid(format!("{}: {cause}", path.display()))
+}
+
+/// A file that only its owner can read, and that takes its name once it is whole.
+pub struct NewFile {
+    path: PathBuf,
+    partial: std::io::BufWriter<tempfile::NamedTempFile>,
+}
+
+impl NewFile {
+    pub fn create(path: &Path) -> countersign_core::Result<Self> {
+        let whole = std::path::absolute(path).map_err(about(path))?;
+        if whole.exists() && !whole.is_file() {
+            return Err(about(path)("name a plain file"));
+        }
+        let partial = tempfile::NamedTempFile::new_in(whole.parent().unwrap_or(&whole));
+        Ok(Self {
+            path: path.into(),
+            partial: std::io::BufWriter::new(
+                partial.map_err(|cause| about(path)(format!("it cannot be written: {}", cause.kind())))?,
+            ),
+        })
+    }
+
+    pub fn finish(self) -> countersign_core::Result<()> {
+        let partial = self.partial.into_inner().map_err(about(&self.path))?;
+        partial.as_file().sync_all().map_err(about(&self.path))?;
+        partial.persist(&self.path).map(drop).map_err(about(&self.path))
+    }
+}
+
+impl std::io::Write for NewFile {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.partial.write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.partial.flush()
+    }
 }
 
 fn parse(path: &Path, parser: fn(&str) -> countersign_core::Result<Document>) -> Result<Document> {

@@ -4,6 +4,7 @@ mod administer;
 mod args;
 mod attend;
 mod author;
+mod backup;
 mod client;
 mod decide;
 mod exit;
@@ -12,14 +13,18 @@ mod files;
 mod mcp;
 mod operate;
 mod output;
+mod prove;
 mod render;
+mod report;
 mod run;
 mod serve;
 mod signals;
+mod verify;
 
 use args::{Cli, Command, Global, SecretCommand, TokenCommand};
 use clap::{CommandFactory, Parser};
 use client::Client;
+use countersign_core::approval::Choice;
 use exit::Exit;
 use failure::Result;
 use operate::Operator;
@@ -81,9 +86,9 @@ async fn execute(command: Command, global: &Global, out: Output) -> Result<Exit>
         Command::Approvals { id, all } => operator(false).await?.approvals(id, all).await?,
         Command::Approve(args) if args.standing => return operator(false).await?.stand(&args).await,
         Command::Approve(args) => {
-            operator(false).await?.vote(args.subject.parse()?, &args.remarks, "approve").await?
+            operator(false).await?.vote(args.subject.parse()?, &args.remarks, Choice::Approve).await?
         }
-        Command::Reject(vote) => operator(false).await?.vote(vote.id, &vote.remarks, "reject").await?,
+        Command::Reject(vote) => operator(false).await?.vote(vote.id, &vote.remarks, Choice::Reject).await?,
         Command::Revoke { id } => operator(false).await?.revoke(id).await?,
         Command::Raise { run, budget } => operator(false).await?.raise(run, budget.ceiling()).await?,
         Command::Output { run } => return operator(false).await?.output(run).await,
@@ -100,6 +105,16 @@ async fn execute(command: Command, global: &Global, out: Output) -> Result<Exit>
         }
         Command::Ledger { run } => operator(false).await?.ledger(run).await?,
         Command::Findings => operator(false).await?.findings().await?,
+        Command::Export(args) => operator(false).await?.export(&args).await?,
+        Command::Verify(args) => return verify::verify(&args, out),
+        Command::Key { command, all } => operator(false).await?.key(command.is_some(), all).await?,
+        Command::Checkpoint => operator(false).await?.checkpoint().await?,
+        Command::Signer(command) => operator(false).await?.signer(&command).await?,
+        Command::Erase { id, reason } => operator(false).await?.erase(id, &reason).await?,
+        Command::Retention { days, off } => operator(false).await?.retention(days, off).await?,
+        Command::Backup { out: to } => backup::back_up(&to, global, out)?,
+        Command::Restore { backup } => backup::restore(backup.as_deref(), global, out).await?,
+        Command::Release { run, all } => operator(false).await?.release(run, all).await?,
         Command::Token(command) => {
             operator(matches!(command, TokenCommand::Create { .. })).await?.token(&command).await?
         }

@@ -145,6 +145,7 @@ impl Output {
             run.started_at
         ));
         run.steps.iter().for_each(|step| self.step(step, run));
+        run.erased_at.iter().for_each(|at| self.say(format!("Its payloads were erased at {at}")));
         run.spend.iter().for_each(|spend| self.spend(spend));
         run.awaited_approvals
             .iter()
@@ -224,6 +225,9 @@ impl Output {
                 )
             });
             self.say(format!("Used       {} run(s){}", used.runs, or_blank(spent)));
+        }
+        if approval.needs_signature {
+            self.say("Signature  required of each approver: approve with --sign KEY");
         }
         self.approvals(std::slice::from_ref(approval));
     }

@@ -3,6 +3,7 @@
 //! Reads run on the caller's thread: they are bounded, never wait for a writer, and mostly take less time
 //! than a hop to another thread would.
 
+pub mod backup;
 mod copier;
 mod schema;
 mod writer;

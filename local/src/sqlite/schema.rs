@@ -24,12 +24,14 @@ const TABLES: &str = "
 
 pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let mut connection = Connection::open(path)?;
-    // SQLite's own handler backs off to 100 ms, and could miss every gap that a busy server leaves.
-    connection.busy_handler(Some(|tries| {
-        std::thread::sleep(Duration::from_micros(500));
-        tries < 20_000
-    }))?;
+    connection.busy_handler(Some(keep_trying))?;
     Ok(connection)
+}
+
+/// SQLite's own handler backs off to 100 ms, and could miss every gap that a busy server leaves.
+pub(super) fn keep_trying(tries: i32) -> bool {
+    std::thread::sleep(Duration::from_micros(500));
+    tries < 20_000
 }
 
 pub(super) fn open_for_writing(path: &Path, key_fingerprint: Hash) -> Result<Connection> {

@@ -36,6 +36,15 @@ pub(super) fn run(
         if uncopied >= BETWEEN_COPIES && copier.try_send(()).is_ok() {
             uncopied = 0;
         }
+        if group
+            .iter()
+            .flat_map(|(batch, _)| &batch.appends)
+            .any(|append| append.commit.seq > 0 && append.seed.is_some())
+        {
+            empty_log(&mut connection).unwrap_or_else(
+                |cause| tracing::warn!(%cause, "an erased key stays in the log until that is written over"),
+            );
+        }
         for (position, (_, reply)) in group.into_iter().enumerate() {
             let _ = reply.send(match &outcomes {
                 Ok(held) if held[position] => Ok(()),
@@ -44,6 +53,22 @@ pub(super) fn run(
             });
         }
     }
+}
+
+/// The log holds earlier copies of pages, and so of a seed that was replaced. A long read, such as a backup's, is not
+/// waited for: every run would wait too.
+fn empty_log(connection: &mut Connection) -> anyhow::Result<()> {
+    connection.busy_handler(None::<fn(i32) -> bool>)?;
+    let is_done = |_| {
+        let is_busy =
+            connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0)).unwrap_or(true);
+        std::thread::sleep(std::time::Duration::from_millis(u64::from(is_busy)));
+        !is_busy
+    };
+    let is_empty = (0..200).any(is_done);
+    connection.busy_handler(Some(super::schema::keep_trying))?;
+    anyhow::ensure!(is_empty, "the database is being read");
+    Ok(())
 }
 
 /// Takes in further requests as it goes. Says of each batch whether its conditions held.
@@ -94,6 +119,8 @@ fn write(db: &Connection, batch: &Batch, ends: &mut HashMap<StreamId, End>) -> r
                 params![stream.as_str(), seed.map(|seed| seed.0)],
             )?;
             *id = Some(db.last_insert_rowid());
+        } else if let Some(seed) = seed {
+            execute("UPDATE streams SET seed = ? WHERE id = ?", params![seed.0, *id])?;
         }
         execute(
             "INSERT INTO commits VALUES (?, ?, ?, ?)",

@@ -3,6 +3,7 @@
 mod agents;
 mod api_calls;
 mod approvals;
+pub mod audit;
 mod authoring;
 mod batches;
 mod binding;

@@ -326,3 +326,18 @@ impl World {
         self.viewer.read(&member("/executions", execution)).await
     }
 }
+
+/// Whatever a test has made happen, its proof must verify, with every commit replayed.
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() || !self.server.is_running() {
+            return;
+        }
+        let audit = super::audit::Audit::new(&self.owner);
+        for options in ["", "--no-payloads"] {
+            let report = audit.export(options).verified("");
+            let is_whole = options.is_empty() && report["counts"]["erased_runs"] == 0;
+            assert!(!is_whole || report["not_replayed"] == json!({}), "{report}");
+        }
+    }
+}

@@ -4,6 +4,7 @@ mod administration;
 mod governance;
 mod items;
 mod orchestration;
+mod proof;
 mod tasks;
 
 use crate::api::Api;
@@ -12,13 +13,14 @@ type Routes = fn(&mut Api);
 
 pub(crate) fn all() -> Api {
     let mut api = Api::default();
-    let modules: [(&str, Routes); 9] = [
+    let modules: [(&str, Routes); 10] = [
         ("/v1/m/orchestration", orchestration::routes),
         ("/v1/m/governance", governance::routes),
         ("/v1/m/finops", items::finops),
         ("/v1/m/notify", items::notify),
         ("/v1/m/eventing", items::eventing),
         ("/v1/m/security", governance::security),
+        ("/v1/m/ledger", proof::routes),
         ("/v1/m", administration::routes),
         ("", tasks::routes),
         ("/api", tasks::routes),

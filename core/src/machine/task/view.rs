@@ -24,7 +24,7 @@ pub struct Execution {
     pub error: Option<String>,
     pub transition_count: u64,
     /// The caller's own, with `plan_hash`, and where they apply `approval_ref`, `paused_reason`, `awaited_approvals`,
-    /// `waiting`, `spend` and `failed_items`.
+    /// `waiting`, `spend`, `failed_items` and `erased_at`.
     pub metadata: Value,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
@@ -147,6 +147,7 @@ impl Run {
             ),
             ("spend", json!(self.spend())),
             ("failed_items", json!(self.failed_items())),
+            ("erased_at", json!(self.erased_at())),
         ];
         ours.into_iter().filter(|(_, value)| !value.is_null()).for_each(|(key, value)| metadata[key] = value);
         let asked = task.oldest_wait().filter(|_| !self.status.has_ended()).map(|(_, info, _)| info.clone());

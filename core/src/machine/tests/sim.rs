@@ -147,7 +147,7 @@ impl Sim {
             }
             Event::Vote(decision) => {
                 for id in run.awaited_approvals() {
-                    let ballot = Ballot { decision, note: None, plan_hash: None };
+                    let ballot = Ballot { decision, note: None, plan_hash: None, signature: None };
                     self.amend(id, self.approvals[&id].vote(&admin, &ballot, stamp.at).unwrap_or_default());
                 }
             }
