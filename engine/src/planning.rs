@@ -9,6 +9,18 @@ use countersign_core::estate::Listings;
 use countersign_core::plan::{Body, Embedded, Plan, Subject};
 use std::collections::BTreeMap;
 
+impl Engine {
+    pub(crate) async fn plan(
+        &self,
+        tenant: &TenantCache,
+        definition: (Subject, Body),
+        tasks: Embedded,
+        catalog: &Catalog,
+    ) -> Plan {
+        plan(&tenant.name, definition, tasks, catalog, Some((self, tenant))).await
+    }
+}
+
 /// Without a `store` there are no secrets, so a server that needs one cannot be asked.
 pub(crate) async fn plan(
     tenant: &Tenant,

@@ -15,11 +15,10 @@ fn time_all(steps: usize, actions: usize, items: usize) -> Vec<(&'static str, f6
     let (commands, schedules) =
         (named(&|_| json!({"command": ["true"]})), named(&|n| json!({"action": format!("a{n}")})));
     write("estate.yaml", json!({"actions": commands, "schedules": schedules}));
-    let step = |n: usize| {
-        let before: Vec<String> = n.checked_sub(1).iter().map(|before| format!("s{before}")).collect();
-        json!({"ref": format!("s{n}"), "kind": "schedule-fire", "config": {"schedule_id": format!("a{}", n % actions)}, "depends_on": before})
-    };
-    write("graph.yaml", json!({"name": "chain", "steps": (0..steps).map(step).collect::<Value>()}));
+    write(
+        "graph.yaml",
+        json!({"name": "chain", "steps": crate::chain_of((0..steps).map(|n| format!("a{}", n % actions)))}),
+    );
     write(
         "task.yaml",
         json!({"name": "double", "main": [{"over": "$ _", "map": {"evaluate": {"twice": "$ _ * 2"}}}]}),

@@ -4,6 +4,7 @@
 mod commands;
 mod expressions;
 mod latency;
+mod proof;
 mod reading;
 mod sink;
 mod sizes;
@@ -90,10 +91,23 @@ impl Bench {
     }
 
     fn peak_memory_mib(&self) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.server.pid())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        peak.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+        peak_memory_mib(self.server.pid()).unwrap()
     }
+}
+
+fn peak_memory_mib(pid: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(peak.trim_end_matches("kB").trim().parse::<f64>().ok()? / 1024.0)
+}
+
+/// A graph's steps, each after the one before, that fire these schedules.
+fn chain_of(schedules: impl Iterator<Item = String>) -> Value {
+    let step = |(n, schedule): (usize, String)| {
+        let before: Vec<String> = n.checked_sub(1).iter().map(|before| format!("s{before}")).collect();
+        json!({"ref": format!("s{n}"), "kind": "schedule-fire", "config": {"schedule_id": schedule}, "depends_on": before})
+    };
+    schedules.enumerate().map(step).collect()
 }
 
 fn text(value: &Value) -> &str {
@@ -145,5 +159,5 @@ async fn main() {
         expressions::beside_cpython
     );
     parts!(latency::start_up, latency::wake_ups, latency::idle, commands::command_line);
-    parts!(throughput::full_store);
+    parts!(proof::proofs, throughput::full_store);
 }

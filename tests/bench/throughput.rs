@@ -91,11 +91,7 @@ pub async fn in_flight() {
 
 pub async fn graphs() {
     let bench = Bench::start().await;
-    let step = |n: u64| {
-        let before: Vec<String> = n.checked_sub(1).iter().map(|before| format!("s{before}")).collect();
-        json!({"ref": format!("s{n}"), "kind": "schedule-fire", "config": {"schedule_id": "sink"}, "depends_on": before})
-    };
-    let graph = json!({"name": "chain", "steps": (0..STEPS).map(step).collect::<Value>()});
+    let graph = json!({"name": "chain", "steps": crate::chain_of((0..STEPS).map(|_| "sink".into()))});
     let id = bench.admin.post("/v1/m/orchestration/workflows", graph).await.expect(201)["id"].take();
     bench.stand(json!({"workflow_id": id})).await;
     let path = format!("/v1/m/orchestration/workflows/{}/run?wait=20", text(&id));

@@ -116,8 +116,8 @@ impl Standing {
 
     pub fn caps(id: ApprovalId, total: Ceiling) -> impl Iterator<Item = Cap> {
         Measure::BOTH.into_iter().filter_map(move |measure| {
-            let (name, meter, limit) =
-                (format!("standing approval {id}"), MeterKey::standing(id), total.of(measure)?);
+            let (limit, name, meter) =
+                (total.of(measure)?, format!("standing approval {id}"), MeterKey::standing(id));
             Some(Cap {
                 name,
                 meter,

@@ -95,7 +95,7 @@ impl Turn {
     fn open_gate(&mut self, name: &str, reason: Option<String>, world: &World) {
         let origin = self.run.origin.clone();
         let terms = self.asker(&origin, world).gate(origin.id, origin.plan_hash, name, reason.clone());
-        let (until, id) = (Some(terms.expires_at), self.ask(terms, None, world.catalog));
+        let (until, id) = (Some(terms.expires_at), self.ask(terms, None));
         let state = StepState {
             status: StepStatus::WaitingApproval,
             detail: reason,

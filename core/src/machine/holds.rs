@@ -128,7 +128,7 @@ impl Turn {
         let preview =
             CallPreview { action: name.clone(), target: action.describe(), arguments, explanation, warning };
         let (approval_ref, gate_status) =
-            (Some(self.ask(terms, Some(Json::of(&preview)), world.catalog)), Some(GateStatus::Pending));
+            (Some(self.ask(terms, Some(Json::of(&preview)))), Some(GateStatus::Pending));
         let detail = Some(format!("call {name}"));
         self.hold(
             id,

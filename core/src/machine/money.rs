@@ -85,7 +85,7 @@ impl Run {
             Money::default(),
             reason,
         );
-        turn.ask_raise(terms, catalog);
+        turn.ask_raise(terms);
         Ok(turn.finish())
     }
 }
@@ -217,16 +217,16 @@ impl Turn {
                 );
                 let terms =
                     self.asker(&origin, world).raise(origin.id, origin.plan_hash, budget, allowance, reason);
-                self.ask_raise(terms, world.catalog);
+                self.ask_raise(terms);
             }
             _ => {}
         }
     }
 
-    fn ask_raise(&mut self, terms: Terms, catalog: &Catalog) {
+    fn ask_raise(&mut self, terms: Terms) {
         let Purpose::Raise { budget, allowance, .. } = terms.purpose else { return };
         let detail = terms.reason.clone().unwrap_or_default();
-        let approval_ref = self.ask(terms, None, catalog);
+        let approval_ref = self.ask(terms, None);
         self.record(
             Fact::Raise { approval_ref, status: GateStatus::Pending, budget, allowance, detail },
             None,

@@ -273,12 +273,12 @@ impl Turn {
         }
     }
 
-    pub fn ask(&mut self, mut terms: Terms, call: Option<Json>, catalog: &Catalog) -> ApprovalId {
+    pub fn ask(&mut self, mut terms: Terms, call: Option<Json>) -> ApprovalId {
         let (origin, id) =
             (&self.run.origin, ApprovalId(self.stamp.id.derive("approval", self.entries.len())));
         terms.also_barred =
             Some(origin.actor.clone()).filter(|actor| *actor != terms.requested_by && !origin.actor_approved);
-        self.effects.extend(terms.shortfall(self.run.plan.subject.pair(), catalog).map(Effect::Raise));
+
         self.wake_at(terms.expires_at);
         self.effects.push(Effect::OpenApproval(id, terms.into(), call));
         id

@@ -57,6 +57,8 @@ fn tcp() -> HttpConnector {
 
 fn pooled<C: Connect + Clone>(connector: C) -> Client<C, Full<Bytes>> {
     Client::builder(TokioExecutor::new())
+        // One plain write costs less than a vectored one, and most requests are small.
+        .http1_writev(false)
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE)
         .build(connector)

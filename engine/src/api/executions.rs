@@ -36,10 +36,11 @@ pub struct ExecutionRequest {
 
 impl Context {
     pub async fn execute(&self, id: &str, request: &ExecutionRequest, wait: &Wait) -> Result<Execution> {
-        let (task, input) = (self.task(id).await?, self.masked(request.input.as_ref()).await?);
+        let input = self.masked(request.input.as_ref()).await?;
         let metadata = request.metadata.clone().filter(|metadata| !metadata.is_empty()).map(Value::Object);
         let metadata = self.masked(metadata.as_ref()).await?.as_ref().map(Json::of);
         let run = transact!(self, |tx| {
+            let task = tx.guard(id.to_lowercase()).await?;
             let plan = self.plan_task(&task, &tx.catalog).await?.with_input(input.as_ref());
             let plan = tx.catalog.budgeted(plan, request.budget)?;
             match self.admit(&mut tx, &plan, request).await? {

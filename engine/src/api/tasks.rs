@@ -3,7 +3,6 @@
 use super::Context;
 use super::agents::chosen_id;
 use super::listing::{Items, Window};
-use crate::planning;
 use crate::tx::{Tx, transact};
 use countersign_core::access::Tier;
 use countersign_core::catalog::Catalog;
@@ -109,27 +108,13 @@ impl Context {
     pub(super) async fn plan_task(&self, task: &Task, catalog: &Catalog) -> Result<Plan> {
         let definition =
             (Subject::new(SubjectKind::Task, &task.id, &task.name), Body::Task(self.program(task).await?));
-        Ok(planning::plan(
-            self.tenant(),
-            definition,
-            Embedded::new(),
-            catalog,
-            Some((&self.engine, &self.tenant)),
-        )
-        .await)
+        Ok(self.engine.plan(&self.tenant, definition, Embedded::new(), catalog).await)
     }
 
     /// Plans a graph, with the tasks that its steps run as they are now.
     pub(super) async fn plan_graph(&self, subject: Subject, body: Body) -> Result<Plan> {
         let tasks = self.embedded(&body).await?;
-        Ok(planning::plan(
-            self.tenant(),
-            (subject, body),
-            tasks,
-            &self.catalog(),
-            Some((&self.engine, &self.tenant)),
-        )
-        .await)
+        Ok(self.engine.plan(&self.tenant, (subject, body), tasks, &self.catalog()).await)
     }
 
     pub(super) async fn embedded(&self, body: &Body) -> Result<Embedded> {

@@ -130,7 +130,9 @@ impl Tx<'_> {
         for effect in effects {
             match effect {
                 Effect::Send(dispatch) => calls.push(dispatch),
-                Effect::OpenApproval(id, terms, call) => drop(self.open_approval(id, *terms, call)?),
+                Effect::OpenApproval(id, terms, call) => {
+                    drop(self.ask_for(id, *terms, after.get()?.plan.subject.pair(), call)?)
+                }
                 Effect::StartTask(id, plan) => {
                     let parent = after.get()?;
                     let Decision { run, entries, cause, .. } = Run::create(

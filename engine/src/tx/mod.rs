@@ -39,6 +39,8 @@ pub(crate) struct Tx<'a> {
     /// Streams to drop from the cache.
     ended: Vec<StreamId>,
     has_heads: bool,
+    /// Guards that may be stale.
+    trusted: Vec<StreamId>,
     ids_drawn: usize,
     approvals: BTreeMap<ApprovalId, Loaded<Approval>>,
     meters: BTreeMap<MeterKey, Loaded<Meter>>,
@@ -108,6 +110,7 @@ impl<'a> Tx<'a> {
             written: Vec::new(),
             ended: Vec::new(),
             has_heads: false,
+            trusted: Vec::new(),
             ids_drawn: 0,
             approvals,
             meters,
@@ -123,6 +126,22 @@ impl<'a> Tx<'a> {
 
     pub async fn load<S: Fold>(&self, id: impl std::fmt::Display) -> Result<Loaded<S>> {
         Box::pin(self.engine.load(self.tenant.stream(S::KIND, id))).await
+    }
+
+    /// Reads a stream as a guard. Where that is cheap, a cached copy is left to the commit to check.
+    pub async fn guard<S: Fold>(&mut self, id: impl std::fmt::Display) -> Result<S> {
+        let cached = self
+            .engine
+            .recent
+            .get(&self.tenant.stream(S::KIND, &id))
+            .filter(|_| self.engine.store.checks_cheaply());
+        let loaded = match cached {
+            Some(cached) => cached,
+            None => self.load(id).await?,
+        };
+        self.check(&loaded);
+        self.trusted.push(loaded.stream().clone());
+        loaded.into_state()
     }
 
     pub fn blank<S: Fold>(&self, id: impl std::fmt::Display) -> Loaded<S> {
@@ -273,6 +292,7 @@ impl<'a> Tx<'a> {
         }
         if let Err(error) = Self::write(self.engine, &batch).await {
             if error.code == Code::Contended {
+                self.trusted.iter().for_each(|stream| self.engine.recent.forget(stream));
                 Box::pin(self.engine.refresh_catalog(self.tenant)).await?;
             }
             return Err(error);

@@ -20,14 +20,7 @@ pub(crate) struct Extras<'a> {
 impl Tx<'_> {
     /// For a graph that runs no task.
     pub async fn plan(&self, subject: Subject, body: Body) -> Plan {
-        crate::planning::plan(
-            &self.tenant.name,
-            (subject, body),
-            Default::default(),
-            &self.catalog,
-            Some((self.engine, self.tenant)),
-        )
-        .await
+        self.engine.plan(self.tenant, (subject, body), Default::default(), &self.catalog).await
     }
 
     /// Finds a standing approval with room for this run, and counts the run against it.

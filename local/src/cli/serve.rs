@@ -15,6 +15,7 @@ use std::{path::Path, time::Duration};
 
 /// How long requests under way get to finish at shutdown.
 const LAST_REQUESTS: Duration = Duration::from_secs(2);
+const BACKLOG: i32 = 4_096;
 
 pub async fn serve(listen: &str, estate: Option<&Path>, global: &Global, out: Output) -> Result<()> {
     if global.url.is_some() {
@@ -25,6 +26,8 @@ pub async fn serve(listen: &str, estate: Option<&Path>, global: &Global, out: Ou
     let mut signals = Signals::listen()?;
     let listener =
         tokio::net::TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
+    // The usual backlog is 128, and a client that finds it full tries again only a second later.
+    rustix::net::listen(&listener, BACKLOG).context("cannot listen")?;
     let address = listener.local_addr().context("cannot listen")?;
     // Every call and every client holds a socket, and the usual soft limit is 1,024.
     let most = getrlimit(Resource::Nofile).maximum;

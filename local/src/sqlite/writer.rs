@@ -14,9 +14,11 @@ const GROUP: usize = 1_024;
 /// After a group this large, the next waits a moment for company. Each group costs a sync and a copy of every page
 /// that it touches, and under load that time is better spent on the runs.
 const BUSY_GROUP: usize = 4;
-const GATHERING: std::time::Duration = std::time::Duration::from_micros(300);
+const GATHERING: std::time::Duration = std::time::Duration::from_micros(600);
 /// Batches written between two rounds of the copier: few enough that a round's sync hardly delays a commit's.
-const BETWEEN_COPIES: usize = 128;
+const BETWEEN_COPIES: usize = 256;
+
+const KNOWN_ENDS: usize = 1_024;
 
 pub(super) type Request = (Arc<Batch>, oneshot::Sender<Result<()>>);
 
@@ -25,13 +27,16 @@ pub(super) fn run(
     requests: &mpsc::Receiver<Request>,
     copier: &mpsc::SyncSender<()>,
 ) {
-    let (mut is_busy, mut uncopied) = (false, 0);
+    let (mut is_busy, mut uncopied, mut ends) = (false, 0, Ends::default());
     while let Ok(first) = requests.recv() {
         if is_busy {
             std::thread::sleep(GATHERING);
         }
         let mut group = vec![first];
-        let outcomes = write_group(&mut connection, &mut group, requests);
+        let outcomes = write_group(&mut connection, &mut group, requests, &mut ends);
+        if outcomes.is_err() {
+            ends.of.clear();
+        }
         (is_busy, uncopied) = (group.len() >= BUSY_GROUP, uncopied + group.len());
         if uncopied >= BETWEEN_COPIES && copier.try_send(()).is_ok() {
             uncopied = 0;
@@ -76,16 +81,21 @@ fn write_group(
     connection: &mut Connection,
     group: &mut Vec<Request>,
     requests: &mpsc::Receiver<Request>,
+    ends: &mut Ends,
 ) -> rusqlite::Result<Vec<bool>> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let (mut held, mut ends) = (Vec::new(), HashMap::new());
+    let version = transaction.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?;
+    if std::mem::replace(&mut ends.version, version) != version || ends.of.len() > KNOWN_ENDS {
+        ends.of.clear();
+    }
+    let mut held = Vec::new();
     loop {
         group.extend(requests.try_iter().take(GROUP - group.len()));
         if held.len() == group.len() {
             return transaction.commit().map(|()| held);
         }
         for (batch, _) in &group[held.len()..] {
-            held.push(write(&transaction, batch, &mut ends)?);
+            held.push(write(&transaction, batch, &mut ends.of)?);
         }
     }
 }
@@ -93,7 +103,13 @@ fn write_group(
 /// A stream's number, unless it is new, and its length.
 type End = (Option<i64>, u64);
 
-/// `ends` holds the streams that this transaction has already looked at.
+/// The streams that were looked at lately. They hold until another connection writes, which changes `version`.
+#[derive(Default)]
+struct Ends {
+    version: i64,
+    of: HashMap<StreamId, End>,
+}
+
 fn write(db: &Connection, batch: &Batch, ends: &mut HashMap<StreamId, End>) -> rusqlite::Result<bool> {
     let appended = batch.appends.iter().map(|append| (&append.stream, append.commit.seq));
     for (stream, expected) in batch.checks.iter().map(|(stream, length)| (stream, *length)).chain(appended) {

@@ -29,6 +29,11 @@ async fn better_markers_alone_finish_a_run_and_are_then_gone() {
     let (run, approval) = rig.start_gated().await;
     rig.approve(APPROVER, &approval).await.expect(200);
     rig.expect_completion(&run, "deploy").await;
+    // The last heads are logged in one round, and the next finds nothing.
+    for _ in 0..2 {
+        rig.clock.advance(countersign_core::Millis::seconds(60));
+        rig.worker.sweep().await;
+    }
     assert_eq!(rig.worker.store.markers(None, 10).await.unwrap(), []);
 }
 
