@@ -16,6 +16,7 @@ macro_rules! store_contract {
             one_of_many_racers_wins
             a_missing_stream_is_empty
             a_seed_outlasts_later_commits
+            a_later_commit_can_replace_the_seed
             pages_cover_a_stream_once
             the_last_commit_is_read_alone
             names_that_begin_alike_are_separate_streams

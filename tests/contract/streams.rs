@@ -41,6 +41,14 @@ pub async fn a_seed_outlasts_later_commits(kit: Kit) {
     assert_eq!(kit.store.seed(&stream).await.unwrap(), Some(SEED));
 }
 
+pub async fn a_later_commit_can_replace_the_seed(kit: Kit) {
+    let (stream, _) = kit.filled("erased", 2).await;
+    let mut erasure = appending(&stream, commit(2, "erasure"));
+    erasure.appends[0].seed = Some(KeySeed::DESTROYED);
+    assert!(kit.offer(erasure).await);
+    assert_eq!(kit.store.seed(&stream).await.unwrap(), Some(KeySeed::DESTROYED));
+}
+
 pub async fn pages_cover_a_stream_once(kit: Kit) {
     // More than ten, so that positions which are sorted as text come out wrong.
     let (stream, commits) = kit.filled("paged", 12).await;

@@ -3,5 +3,6 @@
 mod api;
 mod cli;
 mod engine;
+mod forgery;
 #[path = "../support/mod.rs"]
 mod support;

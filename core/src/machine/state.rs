@@ -3,6 +3,7 @@
 use super::snapshot::Sources;
 use super::task::{Doing, TaskState};
 use super::{Origin, RunStatus, SecretSlot, StepStatus};
+use crate::estate::Consent;
 use crate::ledger::{GateStatus, Stamp};
 use crate::plan::{Body, Plan, TargetRef};
 use crate::spend::{Ceiling, Money};
@@ -226,6 +227,27 @@ impl Run {
         self.calls
             .get(call)
             .is_some_and(|call| call.attempt == attempt && matches!(call.phase, Phase::InFlight { .. }))
+    }
+
+    /// Whether the call, or `task` step, that this entry has started had nothing left to wait for in its plan.
+    pub(crate) fn was_free_to_start(&self, fact: &super::Fact) -> bool {
+        let name = match (fact, fact.starts_task()) {
+            (super::Fact::Intent { call, .. }, _) => call.as_str(),
+            (_, Some((step, _))) => step,
+            _ => return true,
+        };
+        let step = self.plan.steps().iter().find(|step| step.r#ref == name);
+        let has_succeeded = |name: &String| self.step(name).is_some_and(|state| state.status.has_succeeded());
+        let lacks_consent = |call: &Call| {
+            let action = self.plan.target(&call.target).and_then(|target| target.action.as_ref());
+            !call.is_cleared
+                && action.is_some_and(|action| matches!(action.approval, Consent::EachCall | Consent::Deny))
+        };
+        let is_planned = step
+            .is_none_or(|step| step.kind.target().as_ref() == self.calls.get(name).map(|call| &call.target));
+        is_planned
+            && step.is_none_or(|step| step.depends_on.iter().all(has_succeeded))
+            && !self.calls.get(name).is_some_and(lacks_consent)
     }
 
     pub fn unknown_calls(&self) -> impl Iterator<Item = &str> {

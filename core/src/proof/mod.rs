@@ -14,3 +14,6 @@ pub use bundle::{Checkpoint, FORMAT, Line, Opening, Outline, Record, Scope, clos
 pub use report::{Counts, Fault, Item, Report, Verdict};
 pub use signers::AllowedSigners;
 pub use verifier::{Trust, Verifier};
+
+#[cfg(test)]
+mod tests;

@@ -37,7 +37,9 @@ impl Case<'_> {
                 .clone()
                 .or_else(|| withheld.binary_search(&position).ok().map(|_| stand_in(&entry.fact)));
             let folded = run.fold(opened.stamp, &Entry { fact: entry.fact.clone(), payload });
-            folded.ok_or_else(|| format!("entry {position} is not legal where it stands"))?;
+            folded
+                .filter(|()| run.was_free_to_start(&entry.fact))
+                .ok_or_else(|| format!("entry {position} is not legal where it stands"))?;
         }
         Ok(())
     }

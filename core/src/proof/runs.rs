@@ -280,9 +280,16 @@ impl Case<'_> {
                 Fact::Created { .. } => Item { plan: track.plan.clone(), ..item("run created", None, None) },
                 Fact::Started { detail } => item("run started", None, detail.as_ref()),
                 Fact::Intent { call, target, .. } => {
-                    let action = track.plan.as_ref().and_then(|plan| plan.target(target)?.action.as_ref());
-                    let target = action
-                        .map_or(target.to_string(), |action| format!("{target}: {}", action.describe()));
+                    let described = track.plan.as_ref().and_then(|plan| {
+                        let pinned = plan.target(target)?;
+                        let kind = if pinned.is_model() { "model" } else { "action" };
+                        Some(format!(
+                            "{kind} {} ({})",
+                            pinned.action_name,
+                            pinned.action.as_ref()?.describe()
+                        ))
+                    });
+                    let target = described.unwrap_or_else(|| target.to_string());
                     Item {
                         target: Some(target),
                         arguments: payload.clone(),

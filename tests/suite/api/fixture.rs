@@ -17,6 +17,7 @@ pub const COST: &str = "/v1/m/finops/cost";
 pub const ROUTES: &str = "/v1/m/notify/routes";
 pub const SUBSCRIPTIONS: &str = "/v1/m/eventing/subscriptions";
 pub const FINDINGS: &str = "/v1/m/security/findings";
+pub const LEDGER: &str = "/v1/m/ledger";
 pub const ESTATE: &str = "/v1/m/estate";
 pub const SECRETS: &str = "/v1/m/secrets";
 pub const TOKENS: &str = "/v1/m/tokens";

@@ -19,6 +19,7 @@ mod models;
 mod money;
 mod notifications;
 mod openapi;
+mod proof;
 mod recovery;
 mod redrive;
 mod revisions;

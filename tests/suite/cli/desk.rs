@@ -44,7 +44,11 @@ impl Desk {
     }
 
     pub fn example(name: &str) -> Self {
-        let (desk, source) = (Self::empty(), format!("{}/../examples/{name}/.", env!("CARGO_MANIFEST_DIR")));
+        Self::copy_of(&format!("examples/{name}"))
+    }
+
+    pub fn copy_of(directory: &str) -> Self {
+        let (desk, source) = (Self::empty(), format!("{}/../{directory}/.", env!("CARGO_MANIFEST_DIR")));
         assert!(Command::new("cp").arg("-R").arg(source).arg(desk.dir.path()).status().unwrap().success());
         // Someone may have tried the example in place.
         for leftover in ["out", STORE] {

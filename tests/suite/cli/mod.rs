@@ -3,6 +3,7 @@
 mod agents;
 mod authoring;
 mod commands;
+mod custody;
 mod desk;
 mod endings;
 mod output;

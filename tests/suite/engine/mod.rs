@@ -8,6 +8,7 @@ mod deadlines;
 mod faults;
 mod guards;
 mod recovery;
+mod retention;
 mod rig;
 mod snapshots;
 mod sqlite;

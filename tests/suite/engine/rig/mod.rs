@@ -27,6 +27,10 @@ const START: Timestamp = Timestamp(1_800_000_000_000);
 pub struct StillClock(Mutex<Timestamp>);
 
 impl StillClock {
+    pub fn set(&self, now: Timestamp) {
+        *self.0.lock().unwrap() = now;
+    }
+
     pub fn advance(&self, span: Millis) {
         let mut now = self.0.lock().unwrap();
         *now = *now + span;

@@ -60,6 +60,10 @@ impl Rig {
         self.get(path).await["items"].as_array().unwrap().clone()
     }
 
+    pub async fn put(&self, path: &str, body: Value) -> Reply {
+        self.send(OPERATOR, "PUT", path, body).await
+    }
+
     pub async fn post(&self, path: &str, body: Value) -> Reply {
         self.send(OPERATOR, "POST", path, body).await
     }
