@@ -63,12 +63,12 @@ impl Deployment {
     /// Fetches the master key, which only the functions that open streams may do.
     pub async fn engine(&self) -> Result<Engine> {
         let secrets = aws_sdk_secretsmanager::Client::new(&self.config);
-        let secret = secrets
-            .get_secret_value()
-            .secret_id(setting("COUNTERSIGN_KEY_SECRET")?)
-            .send()
-            .await
-            .map_err(unavailable)?;
+        let secret = secrets.get_secret_value().secret_id(setting("COUNTERSIGN_KEY_SECRET")?).send();
+        let (secret, ()) = futures_util::future::try_join(
+            async { secret.await.map_err(unavailable) },
+            self.store.check_format(),
+        )
+        .await?;
         let key = master_key(
             &secret.secret_string.ok_or_else(|| Error::corrupt("the master key's secret holds no text"))?,
         );

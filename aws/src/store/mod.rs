@@ -7,8 +7,8 @@ mod read;
 mod write;
 
 use async_trait::async_trait;
-use countersign_core::Result;
 use countersign_core::ledger::{KeySeed, StreamId};
+use countersign_core::{Error, Result};
 use countersign_engine::ports::{Batch, IndexRow, Marker, Range, Slice, Span, Store};
 use std::sync::Arc;
 
@@ -32,6 +32,17 @@ impl DynamoStore {
             ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"].iter().any(|name| std::env::var_os(name).is_some());
         let s3 = aws_sdk_s3::config::Builder::from(config).force_path_style(has_own_endpoint).build();
         Self { db: aws_sdk_dynamodb::Client::new(config), s3: aws_sdk_s3::Client::from_conf(s3), storage }
+    }
+
+    /// The first format is marked by no item, so that a new stack needs no step to set it up.
+    pub async fn check_format(&self) -> Result<()> {
+        match self.blob("format").await? {
+            None => Ok(()),
+            Some(format) => Err(Error::corrupt(format!(
+                "the tables have format {}, from a newer release of Countersign; this one reads up to 1",
+                String::from_utf8_lossy(&format)
+            ))),
+        }
     }
 
     pub(crate) fn bucket(&self) -> (&aws_sdk_s3::Client, &str) {

@@ -346,7 +346,8 @@ impl<'a> Verifier<'a> {
             self.case.report.scope.without_payloads
                 || shown.opened.entries.iter().any(|entry| excuses_payloads(&entry.fact))
         });
-        self.case.report.counts.entries += shown.opened.entries.len() as u64;
+        self.case.report.counts.entries +=
+            if self.case.is_new { shown.opened.entries.len() as u64 } else { 0 };
         Ok(Some(shown))
     }
 

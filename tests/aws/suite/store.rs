@@ -78,3 +78,14 @@ async fn a_row_written_ahead_counts_only_if_its_own_commit_landed() {
     let rows = store.range("decisions", Range { after: None, descending: false, limit: 1 }).await.unwrap();
     assert_eq!(rows.iter().map(|row| &row.key).collect::<Vec<_>>(), ["winner"]);
 }
+
+#[tokio::test]
+async fn tables_of_a_newer_format_are_refused() {
+    let store = DynamoStore::new(&config().await, storage(&unique("store")).await);
+    store.check_format().await.unwrap();
+    store
+        .commit(Batch { blobs: vec![("format".into(), Some("2".into()))], ..Batch::default() }.into())
+        .await
+        .unwrap();
+    assert!(store.check_format().await.unwrap_err().message.contains("format 2, from a newer release"));
+}
