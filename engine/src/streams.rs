@@ -45,7 +45,14 @@ impl<S: Fold> Loaded<S> {
             }
             self.bytes = if S::SELF_CONTAINED { 0 } else { self.bytes } + commit.sealed.len();
             let opened = self.chain.open(commit)?;
-            opened.entries.iter().try_for_each(|entry| S::apply(&mut self.state, opened.stamp, entry))?;
+            opened
+                .entries
+                .iter()
+                .try_for_each(|entry| S::apply(&mut self.state, opened.stamp, entry))
+                .map_err(|error| Error {
+                    message: format!("commit {} of {}: {error}", opened.seq, self.chain.stream),
+                    ..error
+                })?;
         }
         Ok(())
     }

@@ -64,7 +64,10 @@ impl Rig {
 
     pub async fn approve(&self, id: Option<ApprovalId>) {
         self.owner
-            .vote(id.unwrap(), &Ballot { decision: Choice::Approve, note: None, plan_hash: None })
+            .vote(
+                id.unwrap(),
+                &Ballot { decision: Choice::Approve, note: None, plan_hash: None, signature: None },
+            )
             .await
             .unwrap();
     }

@@ -25,7 +25,7 @@ impl Fold for Run {
             (_, Some(run)) => run.fold(stamp, entry),
             (_, None) => None,
         }
-        .ok_or_else(|| Error::corrupt(format!("{:?} is out of place in a run", entry.fact)))
+        .ok_or_else(|| Error::corrupt(format!("{} is out of place in a run", Json::of(&entry.fact).text())))
     }
 
     fn restore(&mut self, snapshot: &Snapshot, values: &[Json]) -> Option<()> {

@@ -57,7 +57,7 @@ impl Run {
     }
 
     pub fn erase(&self, stamp: Stamp, by: &Actor, reason: Option<&str>) -> Result<Decision> {
-        limits::check_note("reason", reason.unwrap_or_default())?;
+        reason.map_or(Ok(()), |reason| limits::check_name("reason", reason))?;
         self.check_erasable()?;
         let mut turn = Turn::new(self.clone(), stamp, Event::Erase);
         if self.erased.is_none() {
@@ -92,6 +92,14 @@ impl Run {
             finished_at: self.finished_at,
         };
         self.erased.as_ref().map_or_else(|| of_whole().into(), |(_, remains)| remains.clone())
+    }
+
+    pub fn check_unerased(&self) -> Result<()> {
+        if self.erased.is_some() {
+            Err(Error::conflict(format!("run {} was erased", self.id())))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn erased_at(&self) -> Option<Timestamp> {

@@ -304,6 +304,14 @@ impl Fact {
         Some((step_ref, run.parse().ok()?))
     }
 
+    /// Whether a guard, and not a person, has refused a step.
+    pub(crate) fn is_refusal(&self) -> bool {
+        matches!(
+            self,
+            Self::Step { status: StepStatus::Blocked | StepStatus::BudgetBlocked, gate_status: None, .. }
+        )
+    }
+
     pub(crate) fn may_follow_the_end(&self) -> bool {
         matches!(
             self,

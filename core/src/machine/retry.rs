@@ -15,9 +15,6 @@ impl Run {
 
     /// Turns `fresh`, a definition against today's targets, into the plan of this run's retry. `legacy` is a task's.
     pub fn plan_retry(&self, fresh: Plan, legacy: Option<&Legacy>) -> Result<Plan> {
-        if self.erased.is_some() {
-            return Err(Error::conflict("this run was erased, so it cannot be retried"));
-        }
         let has_failed_items = self.status == RunStatus::Completed
             && self.task_state().is_some_and(|task| task.failed_items > 0);
         if !matches!(self.status, RunStatus::Failed | RunStatus::Cancelled) && !has_failed_items {

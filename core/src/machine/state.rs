@@ -223,6 +223,10 @@ impl Run {
         flying.map(|(id, call)| (id.as_str(), call.attempt))
     }
 
+    pub(crate) fn arguments_of(&self, call: &str) -> Option<&Json> {
+        self.calls.get(call).map(|call| &call.arguments)
+    }
+
     pub fn is_in_flight(&self, call: &str, attempt: u32) -> bool {
         self.calls
             .get(call)

@@ -1,10 +1,11 @@
 //! Checks an approval by casting each of its votes again, under the rules that the server applies.
 
-use super::Item;
+use super::narration;
 use super::verifier::Case;
 use crate::access::{Caller, Tier};
 use crate::approval::{Approval, ApprovalStatus, Ballot, Choice, Fact, Purpose, Standing};
 use crate::ledger::{Entry, Fold, Opened, Stamp};
+use crate::signing::APPROVAL;
 use crate::{ApprovalId, Millis, Timestamp};
 
 /// On AWS a run may start on a reading of the catalog that a revocation has just overtaken, and clocks differ.
@@ -44,7 +45,9 @@ impl History {
 
 impl Case<'_> {
     pub(super) fn approval(&self, id: ApprovalId) -> Result<&History, String> {
-        self.approvals.get(&id).ok_or_else(|| format!("the bundle lacks approval {id}"))
+        self.approvals
+            .get(&id)
+            .ok_or_else(|| format!("it rests on approval {id}, which is missing or at fault"))
     }
 
     /// Approvals that stand serve many runs, so they outlast a case.
@@ -61,11 +64,8 @@ impl Case<'_> {
         for entry in &commit.entries {
             let called_for = verdict.take();
             match (&entry.fact, &state) {
-                (fact, _) if called_for.is_some() => {
-                    if called_for.as_ref() != Some(fact) {
-                        return Err("its votes call for another end".into());
-                    }
-                }
+                (fact, _) if called_for.as_ref() == Some(fact) => {}
+                _ if called_for.is_some() => return Err("its votes call for another end".into()),
                 (_, Some(Approval { is_erased: true, .. })) => {
                     return Err("an entry follows its erasure".into());
                 }
@@ -90,7 +90,7 @@ impl Case<'_> {
                 _ => {}
             }
             Approval::apply(&mut state, stamp, entry).map_err(|error| error.message)?;
-            self.tell_of_approval(state.as_ref().expect("an entry was applied"), entry, stamp);
+            self.tell(|| narration::of_approval(state.as_ref()?, &entry.fact, stamp.at));
         }
         match (verdict, state) {
             (None, Some(approval)) => self.approvals.entry(id).or_default().0.push((stamp, approval)),
@@ -114,16 +114,10 @@ impl Case<'_> {
         let key = approval.signer(&self.tenant, &ballot).map_err(refused)?;
         match (&self.trust.signers, &key) {
             (Some(signers), Some(key)) if !signers.allows(by.name(), key, stamp.at) => {
-                return Err(format!(
-                    "the vote of {by} is signed by {}, which the allowed signers do not give to {}",
-                    key.fingerprint(),
-                    by.name()
-                ));
+                self.objections.push(format!("the vote of {by} is signed by {}, which the allowed signers do not give to {} at that time, in the namespace {APPROVAL}", key.fingerprint(), by.name()));
             }
             (Some(_), None) if decision == Choice::Approve && !self.trust.allows_unsigned => {
-                return Err(format!(
-                    "the vote of {by} is not signed; pass --allow-unsigned to take the server's word for such votes"
-                ));
+                self.objections.push(format!("the vote of {by} is not signed; pass --allow-unsigned to take the server's word for such votes"));
             }
             _ => {}
         }
@@ -138,6 +132,7 @@ impl Case<'_> {
         if key.is_some() && approval.votes.iter().any(|vote| signer_of(vote) == key) {
             return Err(format!("the vote of {by} is signed by the same key as an earlier one"));
         }
+        self.report.counts.refusals += u64::from(decision == Choice::Reject && self.is_new);
         if decision == Choice::Approve && self.is_new {
             let counts = &mut self.report.counts;
             counts.votes += 1;
@@ -145,52 +140,5 @@ impl Case<'_> {
             counts.signed_votes += u64::from(key.is_some());
         }
         Ok(entries.drain(1..).next().map(|entry| entry.fact))
-    }
-
-    fn tell_of_approval(&mut self, approval: &Approval, entry: &Entry<Fact>, stamp: Stamp) {
-        self.report.counts.refusals +=
-            u64::from(self.is_new && matches!(entry.fact, Fact::Voted { decision: Choice::Reject, .. }));
-        self.tell(|| {
-            let (terms, mut plan) = (&approval.terms, None);
-            let (event, actor, detail) = match &entry.fact {
-                Fact::Opened { .. } => {
-                    plan = approval.plan().ok().flatten();
-                    ("asked", Some(terms.requested_by.clone()), terms.reason.clone())
-                }
-                Fact::Voted { decision, by, signature } => {
-                    let remarks = [
-                        by.is_terminal().then(|| "at the terminal of a local store".into()),
-                        Some(if signature.is_some() { "signed" } else { "not signed" }.into()),
-                        approval.votes.last().and_then(|vote| vote.note.clone()),
-                    ];
-                    let event = if *decision == Choice::Approve { "approved" } else { "rejected" };
-                    (
-                        event,
-                        Some(by.clone()),
-                        Some(remarks.into_iter().flatten().collect::<Vec<String>>().join("; ")),
-                    )
-                }
-                Fact::Closed { status: ApprovalStatus::Canceled, by } => {
-                    ("approval withdrawn", by.clone(), None)
-                }
-                Fact::Closed { status: ApprovalStatus::Expired, .. } => ("approval expired", None, None),
-                Fact::Erased { by } => ("approval erased", Some(by.clone()), None),
-                Fact::Closed { .. } | Fact::Spent { .. } => return None,
-            };
-            Some(Item {
-                at: stamp.at,
-                event,
-                actor,
-                detail,
-                approval: Some(approval.id),
-                run: terms.run(),
-                step: approval.view(stamp.at).step_ref,
-                plan_hash: terms.plan_hash(),
-                subject: plan.as_ref().map(|plan| plan.subject.clone()),
-                arguments: approval.call().filter(|_| event == "asked").map(|call| call.arguments),
-                plan: plan.map(Into::into),
-                ..Item::default()
-            })
-        });
     }
 }

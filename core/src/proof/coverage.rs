@@ -54,8 +54,11 @@ impl Coverage {
         }
         match Leaf::parse(text).ok_or_else(|| format!("`{text:.200}` is not a leaf"))? {
             Leaf::Time(at) => {
-                self.hidden_until = self.hidden_until.map(|until| until.min(at.max(self.logged_at)));
                 self.logged_at = at.max(self.logged_at);
+                // Past the kept checkpoint, a time could have been made up to disown the leaves before it.
+                let floor =
+                    kept.filter(|kept| kept.size < self.tree.size).map(|kept| kept.at).unwrap_or_default();
+                self.hidden_until = self.hidden_until.map(|until| until.min(self.logged_at.max(floor)));
             }
             Leaf::Restored => self.restores.push(self.logged_at),
             Leaf::Head(Head { stream, len, hash, ends_run }) => {
@@ -108,6 +111,8 @@ impl Coverage {
         } else {
             ""
         };
+        let older =
+            if own.at < kept.at { "; if the bundle is simply the older, ask for a new one" } else { "" };
         let why = match self.kept_root {
             _ if kept.tenant != own.tenant => {
                 format!("it is of tenant {}, and the bundle of {}", kept.tenant, own.tenant)
@@ -122,8 +127,8 @@ impl Coverage {
                 kept.size, kept.at
             ),
             None if kept.size > self.tree.size => format!(
-                "the log is cut short: it has {} leaves, and had {} at {}{restored}",
-                self.tree.size, kept.size, kept.at
+                "the log is cut short: it has {} leaves at {}, and had {} at {}{restored}{older}",
+                self.tree.size, own.at, kept.size, kept.at
             ),
             None => "it is older than the leaves that are shown; export again with --checkpoint".into(),
         };

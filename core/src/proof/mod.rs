@@ -4,6 +4,7 @@ mod approvals;
 mod bundle;
 mod catalogs;
 mod coverage;
+mod narration;
 mod replay;
 mod report;
 mod runs;
@@ -11,7 +12,8 @@ mod signers;
 mod verifier;
 
 pub use bundle::{Checkpoint, FORMAT, Line, Opening, Outline, Record, Scope, closing_statement};
-pub use report::{Counts, Fault, Item, Report, Verdict};
+pub use narration::Item;
+pub use report::{Counts, Fault, Report, Verdict};
 pub use signers::AllowedSigners;
 pub use verifier::{Trust, Verifier};
 

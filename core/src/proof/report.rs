@@ -1,11 +1,9 @@
 //! What a check finds, and what it has to say about it.
 
 use super::{Checkpoint, Scope};
-use crate::plan::{Plan, Subject};
-use crate::{Actor, ApprovalId, Hash, RunId, Timestamp};
+
 use serde::Serialize;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 /// A broken bundle can have a fault on every line.
 const FAULTS: usize = 100;
@@ -42,6 +40,8 @@ pub struct Counts {
     pub entries: u64,
     pub replayed_commits: u64,
     pub erased_runs: u64,
+    /// Redrives of tasks, in a bundle without payloads.
+    pub runs_without_plan: u64,
     /// Votes to approve.
     pub votes: u64,
     pub votes_at_terminal: u64,
@@ -70,26 +70,4 @@ impl Report {
             self.faults.push(Fault { line, place: place.to_string(), what: what.to_string() });
         }
     }
-}
-
-/// One thing that a bundle says happened. Items come as their lines are read, before the verdict.
-#[derive(Clone, Debug, Default)]
-pub struct Item {
-    /// Items of one case belong together.
-    pub case: u64,
-    pub at: Timestamp,
-    pub event: &'static str,
-    pub actor: Option<Actor>,
-    pub subject: Option<Subject>,
-    pub run: Option<RunId>,
-    pub approval: Option<ApprovalId>,
-    /// Of the approval that a run started under.
-    pub approvers: Vec<Actor>,
-    pub step: Option<String>,
-    pub target: Option<String>,
-    pub plan_hash: Option<Hash>,
-    pub detail: Option<String>,
-    /// The arguments of a call.
-    pub arguments: Option<crate::Json>,
-    pub plan: Option<Arc<Plan>>,
 }

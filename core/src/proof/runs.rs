@@ -2,12 +2,12 @@
 //! hold for a run that cannot be replayed.
 
 use super::verifier::Case;
-use super::{Item, Outline};
+use super::{Outline, narration};
 use crate::approval::{Approval, ApprovalStatus, Purpose, Standing};
 use crate::catalog::Catalog;
 use crate::ledger::{Entry, GateStatus, Shown, Stamp};
-use crate::machine::{CallResult, Fact, Origin, Run, RunStatus, StepStatus, Transition};
-use crate::plan::{Plan, Subject};
+use crate::machine::{Fact, Origin, Run, RunStatus, StepStatus, Transition};
+use crate::plan::Plan;
 use crate::{Actor, ApprovalId, RunId};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -27,10 +27,30 @@ pub(super) struct Track {
     pub history: Vec<(Stamp, Entry<Fact>)>,
     status: RunStatus,
     approvers: Vec<Actor>,
+    /// Who approved each gate that it has passed, and each single call.
+    passed: HashMap<String, Vec<Actor>>,
+    /// Whether another run came before it in its case.
+    pub may_be_retry: bool,
     /// Each open branch's last transition, where there is no state to hold that.
     branches: HashMap<u64, Transition>,
     /// The runs of its `task` steps, each with its step.
     tasks: HashMap<RunId, String>,
+}
+
+impl Track {
+    /// Everyone whose approval a step had to have.
+    pub fn approvers_of(&self, step: &str) -> Vec<Actor> {
+        let (mut all, mut before) = (self.approvers.clone(), vec![step]);
+        for planned in self.plan.iter().flat_map(|plan| plan.steps().iter().rev()) {
+            if before.contains(&planned.r#ref.as_str()) {
+                before.extend(planned.depends_on.iter().map(String::as_str));
+            }
+        }
+        all.extend(before.iter().filter_map(|step| self.passed.get(*step)).flatten().cloned());
+        all.sort();
+        all.dedup();
+        all
+    }
 }
 
 fn require(condition: bool, what: &str) -> Result<(), String> {
@@ -50,7 +70,8 @@ impl Case<'_> {
             let checked =
                 if is_first { Ok(()) } else { self.check_entry(&mut track, entry, opened.stamp, opened.seq) };
             checked.map_err(|why| format!("entry {position}: {why}"))?;
-            self.tell_of_run(&track, entry, opened.stamp);
+            self.report.counts.refusals += u64::from(entry.fact.is_refusal() && self.is_new);
+            self.tell(|| narration::of_run(&track, entry, opened.stamp.at));
         }
         self.advance(&mut track, commit)?;
         if let Some(ended) =
@@ -110,7 +131,7 @@ impl Case<'_> {
             "its plan needs an approval, and it has none",
         )?;
         self.report.counts.runs += u64::from(self.is_new);
-        let (state, endings, history, approvers, branches, tasks) = Default::default();
+        let (state, endings, history, approvers, passed, branches, tasks) = Default::default();
         let (origin, plan, status) = (origin.clone(), plan.map(Arc::new), RunStatus::Queued);
         Ok(Track {
             origin,
@@ -122,6 +143,8 @@ impl Case<'_> {
             history,
             status,
             approvers,
+            passed,
+            may_be_retry: !self.runs.is_empty(),
             branches,
             tasks,
         })
@@ -161,12 +184,13 @@ impl Case<'_> {
             }
             // A retry's first commit holds the gates that an earlier run passed.
             Fact::Step { step_ref, status: StepStatus::GatePassed, approval_ref, .. } if seq > 0 => {
-                self.granted(*approval_ref, |purpose| {
-                    *purpose == Purpose::Gate { run, step: step_ref.clone(), plan_hash }
-                })?;
+                let is_for_this =
+                    |purpose: &Purpose| *purpose == Purpose::Gate { run, step: step_ref.clone(), plan_hash };
+                track.passed.insert(step_ref.clone(), self.granted(*approval_ref, is_for_this)?);
             }
             Fact::Cleared { call, approval_ref, .. } => {
-                self.granted(Some(*approval_ref), |purpose| matches!(purpose, Purpose::Call { run: of, step, .. } if (*of, step) == (run, call)))?;
+                let is_for_this = |purpose: &Purpose| matches!(purpose, Purpose::Call { run: of, step, .. } if (*of, step) == (run, call));
+                track.passed.insert(call.clone(), self.granted(Some(*approval_ref), is_for_this)?);
             }
             Fact::Raise { approval_ref, status: GateStatus::Approved, budget, allowance, .. } => {
                 self.granted(Some(*approval_ref), |purpose| {
@@ -188,14 +212,19 @@ impl Case<'_> {
         Ok(())
     }
 
-    fn granted(&self, id: Option<ApprovalId>, is_for_this: impl Fn(&Purpose) -> bool) -> Result<(), String> {
+    fn granted(
+        &self,
+        id: Option<ApprovalId>,
+        is_for_this: impl Fn(&Purpose) -> bool,
+    ) -> Result<Vec<Actor>, String> {
         let id = id.ok_or("it passes without an approval")?;
         let approval = self.approval(id)?.latest().filter(|approval| is_for_this(&approval.terms.purpose));
         let approval = approval.ok_or_else(|| format!("approval {id} is for something else"))?;
         require(
             approval.status(approval.opened_at) == ApprovalStatus::Approved,
             "its approval was not granted",
-        )
+        )?;
+        Ok(approval.approvers().cloned().collect())
     }
 
     /// Returns who approved.
@@ -204,7 +233,7 @@ impl Case<'_> {
         require(track.status == RunStatus::Queued, "the run has already started")?;
         if let Some(parent) = origin.parent.and_then(|parent| self.runs.get(&parent)) {
             return require(parent.status != RunStatus::Queued, "its parent has not started")
-                .map(|()| parent.approvers.clone());
+                .map(|()| parent.approvers_of(&parent.tasks[&origin.id]));
         }
         let Some(id) = origin.approval_ref else { return Ok(Vec::new()) };
         let history = self.approval(id)?;
@@ -252,81 +281,5 @@ impl Case<'_> {
             "its standing approval has been used more often than it allows",
         )?;
         Ok(standing.approvers)
-    }
-
-    fn tell_of_run(&mut self, track: &Track, Entry { fact, payload }: &Entry<Fact>, stamp: Stamp) {
-        let is_refusal = matches!(
-            fact,
-            Fact::Step { status: StepStatus::Blocked | StepStatus::BudgetBlocked, gate_status: None, .. }
-        );
-        self.report.counts.refusals += u64::from(is_refusal && self.is_new);
-        self.tell(|| {
-            let Origin { id, plan_hash, approval_ref, actor, .. } = Origin::clone(&track.origin);
-            let subject: Option<Subject> = track.plan.as_ref().map(|plan| plan.subject.clone());
-            let item = |event, step: Option<&String>, detail: Option<&String>| Item {
-                at: stamp.at,
-                event,
-                subject,
-                run: Some(id),
-                approval: approval_ref,
-                approvers: track.approvers.clone(),
-                plan_hash: Some(plan_hash),
-                actor: Some(actor),
-                step: step.cloned(),
-                detail: detail.cloned(),
-                ..Item::default()
-            };
-            Some(match fact {
-                Fact::Created { .. } => Item { plan: track.plan.clone(), ..item("run created", None, None) },
-                Fact::Started { detail } => item("run started", None, detail.as_ref()),
-                Fact::Intent { call, target, .. } => {
-                    let described = track.plan.as_ref().and_then(|plan| {
-                        let pinned = plan.target(target)?;
-                        let kind = if pinned.is_model() { "model" } else { "action" };
-                        Some(format!(
-                            "{kind} {} ({})",
-                            pinned.action_name,
-                            pinned.action.as_ref()?.describe()
-                        ))
-                    });
-                    let target = described.unwrap_or_else(|| target.to_string());
-                    Item {
-                        target: Some(target),
-                        arguments: payload.clone(),
-                        ..item("call", Some(call), None)
-                    }
-                }
-                Fact::Outcome { call, result, detail, dispatch_ref, .. } => {
-                    let event = match result {
-                        CallResult::Succeeded => "call succeeded",
-                        CallResult::Failed => "call failed",
-                        CallResult::NotSent => "call not sent",
-                        CallResult::Unknown => "outcome unknown",
-                        CallResult::UnderWay => "call under way",
-                    };
-                    item(event, Some(call), detail.as_ref().or(dispatch_ref.as_ref()))
-                }
-                Fact::Reconciled { call, detail, by, .. } => {
-                    Item { actor: by.clone(), ..item("call reconciled", Some(call), Some(detail)) }
-                }
-                Fact::Step { step_ref, detail, .. } if is_refusal => {
-                    item("refused", Some(step_ref), detail.as_ref())
-                }
-                Fact::Paused { stop } => item("stopped", None, Some(stop)),
-                Fact::Restored => Item { actor: None, ..item("held after a restore", None, None) },
-                Fact::Released { by } => Item { actor: Some(by.clone()), ..item("released", None, None) },
-                Fact::Ended { status: RunStatus::Completed, .. } => item("run completed", None, None),
-                Fact::Ended { status: RunStatus::Cancelled, detail, .. } => {
-                    item("run cancelled", None, detail.as_ref())
-                }
-                Fact::Ended { detail, .. } => item("run failed", None, detail.as_ref()),
-                Fact::Erased { by, reason, remains } => Item {
-                    actor: Some(by.clone()),
-                    subject: Some(remains.subject.clone()),
-                    ..item("run erased", None, reason.as_ref())
-                },
-                _ => return None,
-            })
-        });
     }
 }

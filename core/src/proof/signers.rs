@@ -19,7 +19,8 @@ impl AllowedSigners {
         let read = |(number, line)| {
             Allowed::read(line).map_err(|why| Error::invalid(format!("{source}:{number}: {why}")))
         };
-        content_lines(text).map(read).collect::<Result<_>>().map(Self)
+        let all: Vec<Allowed> = content_lines(text).map(read).collect::<Result<_>>()?;
+        if all.is_empty() { Err(Error::invalid(format!("{source} names no signer"))) } else { Ok(Self(all)) }
     }
 
     pub(super) fn allows(&self, principal: &str, key: &PublicKey, at: Timestamp) -> bool {
@@ -35,8 +36,10 @@ impl AllowedSigners {
 impl Allowed {
     fn read(line: &str) -> Result<Self, String> {
         let mut fields = split_unquoted(line, char::is_whitespace);
-        let (principals, rest) =
-            (fields.next().unwrap_or_default().trim_matches('"').into(), fields.collect::<Vec<_>>());
+        let (principals, rest) = (
+            fields.next().unwrap_or_default().trim_matches('"').replace("user:", ""),
+            fields.collect::<Vec<_>>(),
+        );
         let (options, key) = match rest.join(" ").parse() {
             Ok(key) => ("", key),
             Err(why) => (

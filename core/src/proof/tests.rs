@@ -50,6 +50,7 @@ fn an_allowed_signer_has_names_namespaces_and_a_time() {
     for lead in [
         "reviewer",
         "x,reviewer",
+        "user:reviewer",
         "\"reviewer\"",
         "rev*",
         r#"reviewer namespaces="git,countersign-*",valid-after="20270601""#,

@@ -5,6 +5,7 @@ use super::approvals::History;
 use super::bundle::trusted_signer;
 use super::catalogs::Catalogs;
 use super::coverage::Coverage;
+use super::narration::{self, Narrator};
 use super::runs::Track;
 use super::{
     AllowedSigners, Checkpoint, FORMAT, Item, Line, Opening, Outline, Record, Report, closing_statement,
@@ -13,7 +14,6 @@ use crate::approval::{self, Terms};
 use crate::catalog::Edit;
 use crate::ledger::{Disclosed, Kind, OpStatus, Row, Saved, Shown, StreamId};
 use crate::machine::{Fact, Legacy, RULES};
-use crate::plan::Subject;
 use crate::signing::{self, PublicKey};
 use crate::spend::Meter;
 use crate::{ApprovalId, Error, Hash, Result, RunId, Tenant};
@@ -77,14 +77,15 @@ pub(super) struct Case<'a> {
     pub legacy: Option<Arc<Legacy>>,
     pub outline: Option<Outline>,
     pub readings: HashMap<(StreamId, u64), Meter>,
-    number: u64,
-    listener: Option<&'a mut dyn FnMut(Item)>,
+    /// Faults of the commit in hand that leave the rest of its stream to be checked.
+    pub objections: Vec<String>,
+    narrator: Option<Narrator<'a>>,
 }
 
 impl Case<'_> {
     pub(super) fn tell(&mut self, item: impl FnOnce() -> Option<Item>) {
-        if let Some(listener) = self.listener.as_mut().filter(|_| self.is_new) {
-            item().into_iter().for_each(|item| listener(Item { case: self.number, ..item }));
+        if let Some(narrator) = self.narrator.as_mut().filter(|_| self.is_new) {
+            item().into_iter().for_each(|item| narrator.tell(item));
         }
     }
 
@@ -92,31 +93,7 @@ impl Case<'_> {
         let row: Row = record_of(commit)?;
         if row.op_status != OpStatus::Requested {
             self.report.counts.refusals += u64::from(self.is_new);
-            let Row {
-                occurred_at: at,
-                actor,
-                approval_ref: approval,
-                plan_hash,
-                result: detail,
-                subject_kind,
-                subject_ref,
-                ..
-            } = row;
-            let subject = serde_json::from_value(subject_kind.into())
-                .ok()
-                .map(|kind| Subject::new(kind, &subject_ref, &subject_ref));
-            self.tell(|| {
-                Some(Item {
-                    at,
-                    event: "refused",
-                    actor: Some(actor),
-                    subject,
-                    approval,
-                    plan_hash,
-                    detail,
-                    ..Item::default()
-                })
-            });
+            self.tell(|| Some(narration::of_refusal(row)));
         }
         Ok(())
     }
@@ -134,7 +111,7 @@ fn record_of<R: DeserializeOwned>(commit: &Shown<Saved>) -> Result<R, String> {
 impl<'a> Verifier<'a> {
     pub fn new(trust: &'a Trust, listener: Option<&'a mut dyn FnMut(Item)>) -> Self {
         let (report, tenant, is_new, catalogs, spent, standing_uses, approvals, asked) = Default::default();
-        let (runs, has_retries, legacy, outline, readings, number) = Default::default();
+        let (runs, has_retries, legacy, outline, readings, objections) = Default::default();
         let case = Case {
             trust,
             report,
@@ -150,8 +127,8 @@ impl<'a> Verifier<'a> {
             legacy,
             outline,
             readings,
-            number,
-            listener,
+            objections,
+            narrator: listener.map(Narrator::new),
         };
         Self {
             case,
@@ -181,7 +158,7 @@ impl<'a> Verifier<'a> {
         let Line { prev, record } = match serde_json::from_slice(bytes) {
             Ok(line) => line,
             Err(cause) => {
-                self.fail("the bundle", format!("this is not one of its lines: {cause}"));
+                self.fail("the bundle", format!("this is not a line as `export` writes them: {cause}"));
                 return Ok(());
             }
         };
@@ -224,6 +201,10 @@ impl<'a> Verifier<'a> {
                 if let Err(why) = taken.unwrap_or(Err("the machine could not have written it".into())) {
                     self.refuse_unreadable(&commit)?;
                     self.ends.entry(commit.stream.clone()).or_default().is_broken = true;
+                    self.case.approvals.retain(|id, _| id.to_string() != commit.stream.id());
+                    self.case.objections.push(why);
+                }
+                for why in std::mem::take(&mut self.case.objections) {
                     self.fail(format!("commit {} of {}", commit.seq, commit.stream), why);
                 }
             }
@@ -308,7 +289,14 @@ impl<'a> Verifier<'a> {
             Kind::Note => self.link(commit, |_| false)?.map_or(Ok(()), |shown| self.case.take_note(&shown)),
             Kind::Catalog if id == "main" => {
                 let shown = self.link(commit, |_: &Edit| true)?.filter(|_| self.case.is_new);
-                shown.into_iter().for_each(|shown| self.case.catalogs.push(shown.opened.entries));
+                let Some(Shown { opened, .. }) = shown else { return Ok(()) };
+                if self.case.report.scope.run.is_none() && self.case.report.scope.spans(opened.stamp.at) {
+                    opened
+                        .entries
+                        .iter()
+                        .for_each(|entry| self.case.tell(|| narration::of_edit(entry, opened.stamp.at)));
+                }
+                self.case.catalogs.push(opened.entries);
                 Ok(())
             }
             _ => Err("a bundle holds no such stream".into()),
@@ -359,9 +347,22 @@ impl<'a> Verifier<'a> {
         }
         let case = &mut self.case;
         case.forget_single_approvals();
-        case.runs.clear();
+        for (id, run) in case
+            .runs
+            .drain()
+            .filter(|(_, run)| run.plan.is_none() && !run.is_erased && run.origin.parent.is_none())
+        {
+            match run.may_be_retry {
+                true => case.report.counts.runs_without_plan += 1,
+                false => case.report.fail(
+                    self.line,
+                    format!("run/{id}"),
+                    "its plan is missing, and no erasure accounts for that",
+                ),
+            }
+        }
         (case.asked, case.readings, case.legacy, case.outline) = Default::default();
-        case.number += 1;
+        case.narrator.iter_mut().for_each(Narrator::end_case);
     }
 
     pub fn finish(mut self) -> Report {
@@ -370,7 +371,9 @@ impl<'a> Verifier<'a> {
             self.fail("the bundle", "it is cut short: it ends without its signature");
         }
         let Case { mut report, trust, .. } = self.case;
-        self.coverage.finish(&mut report);
+        if self.stage == Stage::Closed {
+            self.coverage.finish(&mut report);
+        }
         let counts = &report.counts;
         if counts.votes_at_terminal > 0 {
             report.notes.push(format!(
@@ -414,6 +417,10 @@ impl<'a> Verifier<'a> {
             (
                 counts.erased_runs > 0,
                 "What an erased run's plan was, and so that its calls went to that plan's targets.",
+            ),
+            (
+                counts.runs_without_plan > 0,
+                "What a redrive's plan was, and so that its calls went to that plan's targets: it is shown only with payloads.",
             ),
         ];
         report.cannot_prove =

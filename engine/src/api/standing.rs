@@ -69,7 +69,7 @@ impl Context {
                 Err(error) => Err(self.note_refused_vote(&mut tx, approval, error)),
                 Ok(votes) => {
                     tx.decide_approval(&loaded, &votes)?;
-                    // The one run's input has no part in what stands.
+                    // The one run's input, and the note about it, have no part in what stands.
                     let (id, mut standing) = (tx.new_approval_id(), None);
                     let opened = Approval::open(
                         id,
@@ -82,7 +82,7 @@ impl Context {
                         false => self.cast(
                             &tx,
                             &standing.expect("it is open"),
-                            &Ballot { plan_hash: None, ..ballot },
+                            &Ballot { plan_hash: None, note: None, ..ballot },
                         )?,
                     };
                     Ok(tx.open_with(id, [vec![opened], votes].concat())?.id)

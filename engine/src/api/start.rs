@@ -187,6 +187,7 @@ impl Context {
     ) -> Result<Prepared> {
         tx.check(&loaded);
         let earlier = loaded.into_state()?;
+        earlier.check_unerased()?;
         let (id, subject) = (earlier.id(), &earlier.plan.subject);
         let as_it_was = || self.plan_graph(subject.clone(), earlier.plan.body.clone());
         let (fresh, legacy, runnable) = match (subject.kind, &request.task_id) {

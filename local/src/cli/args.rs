@@ -399,7 +399,7 @@ pub struct Vote {
     pub remarks: Remarks,
 }
 
-#[derive(Args, Clone)]
+#[derive(Args)]
 pub struct Remarks {
     /// Refuse unless the approval is for the plan with this hash
     #[arg(long)]

@@ -104,8 +104,11 @@ impl Operator {
         if approval.status == ApprovalStatus::Pending
             && (is_own_to_sign || approval.required_approvals == 1 && self.client.local().is_some())
         {
-            let remarks =
-                Remarks { hash: approval.plan.as_ref().map(|plan| plan.definition_hash), ..remarks.clone() };
+            let (hash, note) = (
+                approval.plan.as_ref().map(|plan| plan.definition_hash),
+                remarks.note.clone().filter(|_| request.get("approval_ref").is_none()),
+            );
+            let remarks = Remarks { hash, note, sign: remarks.sign.clone() };
             approval = self.cast(approval.id, &remarks, Choice::Approve).await?;
         }
         self.approvals(Some(approval.id), false).await?;

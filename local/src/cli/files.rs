@@ -55,17 +55,25 @@ pub struct NewFile {
 }
 
 impl NewFile {
-    pub fn create(path: &Path) -> countersign_core::Result<Self> {
+    /// It replaces only a file that begins with `lead`, and so is one of its own kind: never a key or a store.
+    pub fn create(path: &Path, lead: &str) -> countersign_core::Result<Self> {
         let whole = std::path::absolute(path).map_err(about(path))?;
-        if whole.exists() && !whole.is_file() {
+        if whole.exists() && !whole.is_file() || path == "-" {
             return Err(about(path)("name a plain file"));
+        }
+        let mut start = Vec::new();
+        if let Ok(existing) = std::fs::File::open(path) {
+            existing.take(lead.len() as u64).read_to_end(&mut start).map_err(about(path))?;
+        }
+        if !lead.as_bytes().starts_with(&start) {
+            return Err(about(path)("it exists, and is another kind of file; choose a new name"));
         }
         let partial = tempfile::NamedTempFile::new_in(whole.parent().unwrap_or(&whole));
         Ok(Self {
             path: path.into(),
-            partial: std::io::BufWriter::new(
-                partial.map_err(|cause| about(path)(format!("it cannot be written: {}", cause.kind())))?,
-            ),
+            partial: std::io::BufWriter::new(partial.map_err(|cause| {
+                about(path)(format!("its directory cannot be written to: {}", cause.kind()))
+            })?),
         })
     }
 

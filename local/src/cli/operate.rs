@@ -54,6 +54,9 @@ impl Operator {
 
     pub async fn output(&self, run: RunId) -> Result<Exit> {
         let run: RunView = self.client.get(&format!("{ORCHESTRATION}/runs/{run}")).await?;
+        if run.erased_at.is_some() {
+            return Err(Error::conflict(format!("run {} was erased", run.id)).into());
+        }
         let output = match run.output.clone().filter(|_| run.status.has_ended()) {
             Some(output) => output,
             None => {

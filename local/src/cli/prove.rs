@@ -24,22 +24,28 @@ impl Operator {
             Scope { run: args.run, workflow, action, since: args.since, until: args.until, without_payloads };
         let checkpoint_size =
             args.checkpoint.as_deref().map(read_checkpoint).transpose()?.map(|kept| kept.size);
-        let (mut request, mut file, mut bytes) =
-            (ExportRequest { scope, checkpoint_size, cursor: None }, NewFile::create(&args.out)?, 0);
-        let cases = loop {
+        let (mut request, mut file, mut bytes) = (
+            ExportRequest { scope, checkpoint_size, cursor: None },
+            NewFile::create(&args.out, r#"{"prev":"#)?,
+            0,
+        );
+        let runs = loop {
             let page: ExportPage = self.client.post(&format!("{LEDGER}/exports"), &request).await?;
             file.write_all(page.text.as_bytes()).map_err(about(&args.out))?;
             (bytes, request.cursor) = (bytes + page.text.len(), page.cursor);
             if request.cursor.is_none() {
-                break page.cases;
+                break page.runs;
             }
         };
         file.finish()?;
-        self.out.result(&json!({"out": args.out, "cases": cases, "bytes": bytes}), |_| {
-            self.out.say(match cases {
-                0 => format!("Nothing matches, so {} holds no run.", args.out.display()),
+        self.out.result(&json!({"out": args.out, "runs": runs, "bytes": bytes}), |_| {
+            self.out.say(match runs {
+                0 => format!(
+                    "Warning: no run matches, so {} holds none. Check the names and the period.",
+                    args.out.display()
+                ),
                 _ => format!(
-                    "Wrote {} ({bytes} bytes). To check it: countersign verify {0} --key PUBLIC_KEY",
+                    "Wrote {runs} run(s) to {}. To check it: countersign verify {0} --key PUBLIC_KEY",
                     args.out.display()
                 ),
             })

@@ -41,12 +41,8 @@ fn trust(args: &Verify) -> Result<Trust> {
 
 pub fn verify(args: &Verify, out: Output) -> Result<Exit> {
     let (trust, path) = (trust(args)?, &args.file);
-    if [&args.html, &args.csv]
-        .into_iter()
-        .flatten()
-        .any(|report| report.canonicalize().ok() == path.canonicalize().ok() && path.exists())
-    {
-        return Err(about(path)("a report would replace the bundle").into());
+    if let Some(both) = args.html.as_ref().filter(|_| args.html == args.csv) {
+        return Err(about(both)("give each report a file of its own").into());
     }
     let mut bundle = BufReader::with_capacity(1 << 20, File::open(path).map_err(about(path))?);
     let (mut html, mut csv) = (

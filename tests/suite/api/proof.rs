@@ -61,6 +61,50 @@ async fn a_week_is_proved_and_survives_a_rotation_and_an_erasure() {
     Value::from(report["not_replayed"].to_string()).mentions(greeted["id"].text());
     assert!(audit.read("report.csv").contains("run erased") && !audit.read(BUNDLE).contains(CUSTOMER));
     audit.json("verify monday.jsonl --key key");
+    w.admin.post(&under(RUNS, &greeted, "retry"), NO_BODY).await.expect(409);
+    audit.json_as(&w.owner, 2, "export --out key");
+    audit.json_as(&w.owner, 2, "verify monday.jsonl --key key --csv thursday.json");
+    audit.json("verify monday.jsonl --key key --checkpoint monday.jsonl");
+}
+
+#[tokio::test]
+async fn the_row_of_a_call_names_everyone_who_had_to_approve_it() {
+    let w = World::with(json!({"deploy": {"approval": "each_call"}})).await;
+    let (audit, run) = (
+        Audit::new(&w.owner),
+        w.start(&[gate("hold", &[]), fire("deploy", &["hold"]), fire("build", &[])]).await,
+    );
+    w.cosigner.vote(&w.open_gate(&run).await, "approve").await.expect(200);
+    let asking = w.reached(&run, "deploy", "waiting_approval").await;
+    w.owner.vote(asking.step("deploy")["approval_ref"].text(), "approve").await.expect(200);
+    w.ended(&run).await;
+    w.stop_estate().await;
+    audit.export("").verified("--csv report.csv");
+    let csv = Value::from(audit.read("report.csv"));
+    for row in [
+        ",call,user:admin,user:approver,item-0,",
+        ",call,user:admin,user:approver user:cosigner user:root,item-0,",
+        "/deploy),,{},",
+        ",approved,user:root,,item-0,",
+        ",stop in force,user:admin,",
+    ] {
+        csv.mentions(row);
+    }
+    assert!(csv.text().lines().nth(1).unwrap().contains(",verdict,"));
+}
+
+#[tokio::test]
+async fn a_note_about_one_run_goes_with_it_and_not_with_its_standing_approval() {
+    let w = World::new().await;
+    let (audit, queued) = (Audit::new(&w.owner), w.queue(greeting(), json!({"customer": "x"})).await);
+    audit.json_as(
+        &w.approver,
+        0,
+        &format!("approve {} --standing --note Wilhelmina", queued["metadata"]["approval_ref"].text()),
+    );
+    assert!(audit.export("").read(BUNDLE).contains("Wilhelmina"));
+    audit.json(&format!("erase {} --reason request", w.ended(&queued).await["id"].text()));
+    assert!(!audit.export("").read(BUNDLE).contains("Wilhelmina"));
 }
 
 #[tokio::test]
@@ -130,7 +174,11 @@ async fn ssh_keygen_and_countersign_accept_each_others_signatures() {
     w.ended(&w.spend(&flow.run, &id).await.expect(200)["run"]).await;
     audit.export("").verified("--signers signers")["counts"].has(json!({"votes": 2, "signed_votes": 2}));
     audit.write("others", &audit.read("signers").replace("cosigner ", "someone "));
-    audit.refused("--signers others").mentions("do not give to cosigner");
+    let refusal = audit.refused("--signers others");
+    assert!(
+        refusal.text().contains("do not give to cosigner") && !refusal.text().contains("/run/"),
+        "{refusal}"
+    );
     w.complete(json!([{"tool": "build"}])).await;
     audit.export("").refused("--signers signers").mentions("not signed");
     audit.verified("--signers signers --allow-unsigned");

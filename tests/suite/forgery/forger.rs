@@ -49,7 +49,7 @@ pub fn rewrite(mut records: Vec<Value>, signer: &Signer) -> String {
             Hasher::new("countersign/commit/1").field(&stream).field((chain.len() as u64).to_be_bytes());
         chain.push(hasher.field(commit["header"].to_string()).finish());
     }
-    let mut tree = Tree::default();
+    let mut tree: Tree = serde_json::from_value(records[0]["bundle"]["before"].clone()).unwrap();
     for leaves in records.iter_mut().filter_map(|record| record.get_mut("leaves")?.as_array_mut()) {
         leaves.retain_mut(|leaf| {
             let words: Vec<&str> = text(leaf).split(' ').collect();

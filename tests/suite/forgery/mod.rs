@@ -261,6 +261,9 @@ fn without_payloads_a_plan_is_still_held_to_its_hash_and_a_call_to_its_plan() {
         faults(&rewrite(records(&HISTORY.bare_bundle.replace(from, to)), &HISTORY.signer), &HISTORY.trust())
             .mentions(why);
     }
+    let planless: Vec<Value> =
+        records(&HISTORY.bare_bundle).into_iter().filter(|record| record.get("outline").is_none()).collect();
+    faults(&sign(&planless, &HISTORY.signer), &HISTORY.trust()).mentions("its plan is missing");
     let mut records = records(&HISTORY.bundle);
     commits_of(&mut records, HISTORY.branching["id"].text())[2]["payloads"] = json!({});
     faults(&sign(&records, &HISTORY.signer), &HISTORY.trust()).mentions("no erasure accounts");
@@ -292,5 +295,10 @@ fn leaves_cannot_be_hidden_behind_the_frontier() {
         leaves["leaves"].list().iter().for_each(|leaf| before.push(leaf.text().as_bytes()));
     }
     records[0]["bundle"]["before"] = json!(before);
+    records[0]["bundle"]["scope"] = json!({"since": "2000-01-01T00:00:00Z"});
     faults(&sign(&records, &HISTORY.signer), &HISTORY.with_checkpoint()).mentions("not all shown");
+    records.insert(1, json!({"leaves": ["time 1999-01-01T00:00:00.000Z"]}));
+    let backdated = rewrite(records, &HISTORY.signer);
+    accept(&backdated, &HISTORY.trust());
+    faults(&backdated, &HISTORY.with_checkpoint()).mentions("not all shown");
 }

@@ -40,8 +40,8 @@ pub struct ExportPage {
     pub text: String,
     /// Absent on the last page.
     pub cursor: Option<String>,
-    /// The runs, approvals and refusals that have been selected so far.
-    pub cases: u64,
+    /// The runs that have been selected so far, a line of retries counting as one.
+    pub runs: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,7 +55,7 @@ struct Progress {
     jobs: Vec<Job>,
     /// How many of the catalog's commits are shown.
     catalog: u64,
-    cases: u64,
+    runs: u64,
 }
 
 struct Export<'a> {
@@ -85,7 +85,7 @@ impl Context {
                 return Ok(ExportPage {
                     text: export.text,
                     cursor: Some(format!("{nonce}.{}", hex::encode(sealed))),
-                    cases: export.progress.cases,
+                    runs: export.progress.runs,
                 });
             }
             tokio::task::yield_now().await;
@@ -94,7 +94,7 @@ impl Context {
         export.write(Record::End {
             signature: signer.sign(signing::BUNDLE, &closing_statement(export.progress.prev)),
         });
-        Ok(ExportPage { text: export.text, cursor: None, cases: export.progress.cases })
+        Ok(ExportPage { text: export.text, cursor: None, runs: export.progress.runs })
     }
 
     fn cursor_key(&self) -> Key {
@@ -148,7 +148,7 @@ impl Context {
                 leaves: first..len,
                 jobs: Vec::new(),
                 catalog: 0,
-                cases: 0,
+                runs: 0,
             },
         );
         export.write(Record::Bundle(opening.into()));

@@ -37,7 +37,7 @@ impl Export<'_> {
                 let streams = self.context.case_of(candidate, &self.progress.selection).await?;
                 if !streams.is_empty() {
                     self.write(Record::Case { has_retries: streams.len() > 1 });
-                    self.progress.cases += 1;
+                    self.progress.runs += u64::from(streams[0].kind() == Some(Kind::Run));
                     self.progress.jobs.extend(streams.into_iter().rev().map(Job::Whole));
                 }
             }

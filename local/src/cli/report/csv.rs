@@ -1,12 +1,13 @@
-//! The spreadsheet: a row for each item, and a last one for the verdict.
+//! The spreadsheet: the verdict and any faults, and then a row for each item.
 
-use super::{excerpt, shown};
-use crate::cli::files::{NewFile, about};
+use super::{Spool, excerpt, shown};
 use crate::cli::output::word;
 use countersign_core::Result;
 use countersign_core::proof::{Item, Report};
-use std::io::Write;
 use std::path::Path;
+
+/// Without it, Excel does not read the file as UTF-8.
+const MARK: &str = "\u{feff}";
 
 const COLUMNS: [&str; 12] = [
     "at",
@@ -23,46 +24,50 @@ const COLUMNS: [&str; 12] = [
     "plan_hash",
 ];
 
-pub struct Csv<'a>(&'a Path, csv::Writer<NewFile>);
+pub struct Csv<'a>(Spool<'a>);
 
 impl<'a> Csv<'a> {
     pub fn create(path: &'a Path) -> Result<Self> {
-        let mut file = NewFile::create(path)?;
-        // Without the mark, Excel does not read it as UTF-8.
-        file.write_all("\u{feff}".as_bytes()).map_err(about(path))?;
-        let mut writer = csv::Writer::from_writer(file);
-        writer.write_record(COLUMNS).map_err(about(path))?;
-        Ok(Self(path, writer))
+        Spool::create(path, &format!("{MARK}at,event,")).map(Self)
     }
 
     pub fn add(&mut self, item: &Item) -> Result<()> {
-        let cells: [String; COLUMNS.len()] = [
-            item.at.to_string(),
-            item.event.into(),
-            shown(&item.actor),
-            excerpt(&item.approvers.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")),
-            shown(&item.subject.as_ref().map(|subject| &subject.name)),
-            shown(&item.run),
-            shown(&item.step),
-            shown(&item.target),
-            shown(&item.detail),
-            shown(&item.arguments.as_ref().map(|arguments| arguments.text())),
-            shown(&item.approval),
-            shown(&item.plan_hash),
-        ];
-        // A spreadsheet would run a cell that starts like a formula.
-        let as_text = |cell: String| {
-            if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
-        };
-        self.1.write_record(cells.map(as_text)).map_err(about(self.0))
+        self.0.add(&row(item))
     }
 
-    pub fn finish(mut self, report: &Report) -> Result<()> {
+    pub fn finish(self, report: &Report) -> Result<()> {
         let at = report.checkpoint.as_ref().map(|checkpoint| checkpoint.at).unwrap_or_default();
-        for fault in &report.faults {
-            self.add(&Item { at, event: "fault", detail: Some(fault.to_string()), ..Item::default() })?;
-        }
-        self.add(&Item { at, event: "verdict", detail: Some(word(report.verdict)), ..Item::default() })?;
-        self.1.into_inner().map_err(about(self.0))?.finish()
+        let faults = report.faults.iter().map(|fault| ("fault", fault.to_string()));
+        let rows = [("verdict", word(report.verdict))].into_iter().chain(faults);
+        let rows = rows
+            .flat_map(|(event, detail)| row(&Item { at, event, detail: Some(detail), ..Item::default() }));
+        self.0.finish(&format!("{MARK}{}\n", COLUMNS.join(",")).bytes().chain(rows).collect::<Vec<u8>>())
     }
+}
+
+fn row(item: &Item) -> Vec<u8> {
+    let cells: [String; COLUMNS.len()] = [
+        item.at.to_string(),
+        item.event.into(),
+        shown(&item.actor),
+        excerpt(&item.approvers.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")),
+        shown(&item.subject.as_ref().map(|subject| &subject.name)),
+        shown(&item.run),
+        shown(&item.step),
+        shown(&item.target),
+        shown(&item.detail),
+        shown(&item.arguments.as_ref().map(|arguments| arguments.text())),
+        shown(&item.approval),
+        shown(&item.plan_hash),
+    ];
+    // A spreadsheet would run a cell that starts like a formula.
+    let as_text = |cell: String| {
+        if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
+    };
+    let mut writer = csv::WriterBuilder::new().buffer_capacity(512).from_writer(Vec::new());
+    writer
+        .write_record(cells.map(as_text))
+        .ok()
+        .and_then(|()| writer.into_inner().ok())
+        .expect("a vector takes any row")
 }

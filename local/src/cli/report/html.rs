@@ -1,19 +1,15 @@
-//! The page: the verdict, and then each case. Cases wait in a temporary file, because the verdict is known last.
+//! The page: the verdict, and then each case.
 
-use super::{excerpt, findings, shown};
-use crate::cli::files::{NewFile, about};
+use super::{Spool, excerpt, findings, shown};
 use countersign_core::Result;
 use countersign_core::plan::Plan;
 use countersign_core::proof::{Item, Report, Verdict};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use std::fs::File;
-use std::io::{BufWriter, Seek, Write};
+
 use std::path::Path;
 
 pub struct Html<'a> {
-    path: &'a Path,
-    page: NewFile,
-    cases: BufWriter<File>,
+    spool: Spool<'a>,
     case: Option<u64>,
     /// An approval and its run have one plan, which is shown once.
     plan_shown: Option<countersign_core::Hash>,
@@ -21,8 +17,7 @@ pub struct Html<'a> {
 
 impl<'a> Html<'a> {
     pub fn create(path: &'a Path) -> Result<Self> {
-        let cases = BufWriter::new(tempfile::tempfile().map_err(about(path))?);
-        Ok(Self { path, page: NewFile::create(path)?, cases, case: None, plan_shown: None })
+        Ok(Self { spool: Spool::create(path, DOCTYPE.0)?, case: None, plan_shown: None })
     }
 
     pub fn add(&mut self, item: &Item) -> Result<()> {
@@ -36,7 +31,7 @@ impl<'a> Html<'a> {
                 td.event { (item.event) }
                 td { (shown(&item.actor)) }
                 td {
-                    @if let Some(subject) = item.subject.as_ref().filter(|_| item.step.is_none() && (item.plan.is_some() || item.event == "refused")) {
+                    @if let Some(subject) = item.subject.as_ref().filter(|_| is_first || item.event == "run created") {
                         b { (subject.kind.name()) " " (excerpt(&subject.name)) } " "
                     }
                     @if let Some(step) = &item.step { b { (excerpt(step)) } " " }
@@ -48,7 +43,7 @@ impl<'a> Html<'a> {
                 }
             }
         };
-        writeln!(self.cases, "{}", row.0).map_err(about(self.path))
+        self.spool.add((row.0 + "\n").as_bytes())
     }
 
     pub fn finish(mut self, report: &Report) -> Result<()> {
@@ -71,15 +66,8 @@ impl<'a> Html<'a> {
             (PreEscaped("<table>"))
             tr { th { "Time (UTC)" } th { "Event" } th { "Who" } th { "What" } }
         };
-        let write = || {
-            let mut cases = self.cases.into_inner()?;
-            cases.rewind()?;
-            self.page.write_all(top.0.as_bytes())?;
-            std::io::copy(&mut cases, &mut self.page)?;
-            self.page.write_all(b"</table></html>\n")
-        };
-        write().map_err(about(self.path))?;
-        self.page.finish()
+        self.spool.add(b"</table></html>\n")?;
+        self.spool.finish(top.0.as_bytes())
     }
 }
 
@@ -89,6 +77,9 @@ fn as_approved(plan: &Plan) -> Markup {
         details open {
             summary { "The plan " code { (plan.plan_hash) } }
             ol { @for step in plan.preview(&Default::default()).steps { li { b { (excerpt(&step.r#ref)) } " " (excerpt(&step.action)) } } }
+            @for (file, digest) in plan.targets.values().flatten().flat_map(|target| &target.files).collect::<std::collections::BTreeSet<_>>() {
+                p { "Pins " (excerpt(file)) " " code { (shown(digest)) } }
+            }
             @if input != "null" && input != "{}" { p { "Input " code { (excerpt(input)) } } }
             @if !plan.budget.is_open() { p { "Budget " (plan.budget) } }
         }

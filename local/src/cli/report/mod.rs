@@ -6,7 +6,12 @@ mod html;
 pub use self::csv::Csv;
 pub use html::Html;
 
+use super::files::{NewFile, about};
+use countersign_core::Result;
 use countersign_core::proof::{Counts, Report, Scope, Verdict};
+use std::fs::File;
+use std::io::{BufWriter, Seek, Write};
+use std::path::Path;
 
 /// Headings with their lines. The first is the verdict.
 pub fn findings(report: &Report) -> Vec<(&'static str, Vec<String>)> {
@@ -61,6 +66,38 @@ fn describe(Scope { run, workflow, action, since, until, without_payloads }: &Sc
         without_payloads.then(|| "without payloads".into()),
     ];
     parts.into_iter().flatten().collect::<Vec<String>>().join(" ")
+}
+
+/// A report's file. Its items wait in another, because the verdict comes first and is known last.
+struct Spool<'a> {
+    path: &'a Path,
+    file: NewFile,
+    items: BufWriter<File>,
+}
+
+impl<'a> Spool<'a> {
+    fn create(path: &'a Path, lead: &str) -> Result<Self> {
+        Ok(Self {
+            path,
+            file: NewFile::create(path, lead)?,
+            items: BufWriter::new(tempfile::tempfile().map_err(about(path))?),
+        })
+    }
+
+    fn add(&mut self, item: &[u8]) -> Result<()> {
+        self.items.write_all(item).map_err(about(self.path))
+    }
+
+    fn finish(mut self, top: &[u8]) -> Result<()> {
+        let write = || {
+            let mut items = self.items.into_inner()?;
+            items.rewind()?;
+            self.file.write_all(top)?;
+            std::io::copy(&mut items, &mut self.file)
+        };
+        write().map_err(about(self.path))?;
+        self.file.finish()
+    }
 }
 
 /// A reply or an argument can be megabytes; the bundle has all of it.
