@@ -84,7 +84,7 @@ async fn the_row_of_a_call_names_everyone_who_had_to_approve_it() {
     for row in [
         ",call,user:admin,user:approver,item-0,",
         ",call,user:admin,user:approver user:cosigner user:root,item-0,",
-        "/deploy),,{},",
+        "each call)\",,{},",
         ",approved,user:root,,item-0,",
         ",stop in force,user:admin,",
     ] {
