@@ -40,7 +40,10 @@ impl Worker {
                 if !rows.is_empty() {
                     tx.keep(
                         &log,
-                        &log.get()?.with_leaves(tx.stamp.at, rows.iter().map(|row| row.key.clone())),
+                        &log.get()?.with_leaves(
+                            tx.stamp.at,
+                            rows.iter().map(|row| String::from_utf8_lossy(&row.value).into()),
+                        ),
                     );
                     rows.iter().for_each(|row| tx.set_row(&Index::Unlogged, row.key.clone(), None));
                 }
@@ -54,13 +57,14 @@ impl Worker {
     }
 
     /// A round that finds something is followed by another, so a writer need ask only once in each interval.
-    pub async fn checkpoint_when_due(&self, is_invocation: bool) -> Result<Option<Timestamp>> {
+    pub async fn checkpoint_when_due(&self) -> Result<Option<Timestamp>> {
         let (now, next) = (self.engine.now(), self.load_log().await?.get()?.at + INTERVAL);
-        let is_early = now < next;
-        let due =
-            if is_early { Some(next) } else { self.log_heads().await?.then(|| self.engine.now() + INTERVAL) };
+        let due = if now < next {
+            Some(next)
+        } else {
+            self.log_heads().await?.then(|| self.engine.now() + INTERVAL)
+        };
         transact!(self, |tx| tx.mark(&self.tenant.log(), due));
-        // Each function asks in turn, and their messages must not all go on. The marker stands in for them.
-        Ok(due.filter(|_| !(is_early && is_invocation)))
+        Ok(due)
     }
 }

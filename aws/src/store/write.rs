@@ -6,7 +6,7 @@
 //! listing that lingers is only a hint that turns out empty.
 
 use super::DynamoStore;
-use super::items::{self, Item, NONCE, OBJECT, PARTITION, VALUE, WITNESS, with};
+use super::items::{self, Item, NONCE, OBJECT, PARTITION, SORT, VALUE, WITNESS, with};
 use crate::unavailable;
 use aws_sdk_dynamodb::operation::put_item::PutItemError;
 use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
@@ -46,23 +46,24 @@ impl DynamoStore {
     pub(super) async fn write(&self, batch: &Batch) -> Result<()> {
         let nonce = Uuid::now_v7();
         let mut writes = self.plan_writes(batch, nonce).await?;
+        let mut ahead = Vec::new();
         if !writes.commits.is_empty() && self.write_rows_ahead(batch, &writes.rows_with_values, nonce).await?
         {
-            writes.rows_with_values.clear();
+            ahead = std::mem::take(&mut writes.rows_with_values);
         }
         writes.puts.append(&mut writes.rows_with_values);
         if writes.commits.is_empty() {
             writes.deletes.append(&mut writes.removals);
         }
         let replaced_objects = self.objects_of_blobs(batch).await?;
-        self.write_together(&writes, nonce).await?;
-
-        let remove = |key: &Item| {
-            self.db.delete_item().table_name(&self.storage.state_table).set_key(Some(key.clone())).send()
-        };
-        for cause in join_all(writes.removals.iter().map(remove)).await.into_iter().filter_map(Result::err) {
-            tracing::warn!(cause = crate::describe(cause), "a stale marker or listing is left behind");
+        if let Err(error) = self.write_together(&writes, nonce).await {
+            // Readers would pass over the rows of a commit that was refused, each time at the price of a read.
+            if error.code == Code::Contended {
+                self.remove(&ahead).await;
+            }
+            return Err(error);
         }
+        self.remove(&writes.removals).await;
         for object in replaced_objects {
             if let Err(cause) = self.s3.delete_object().bucket(&self.storage.bucket).key(&object).send().await
             {
@@ -70,6 +71,19 @@ impl DynamoStore {
             }
         }
         Ok(())
+    }
+
+    async fn remove(&self, items: &[Item]) {
+        let remove = |item: &Item| {
+            let key = item
+                .iter()
+                .filter(|(name, _)| [PARTITION, SORT].contains(&name.as_str()))
+                .map(|(name, value)| (name.clone(), value.clone()));
+            self.db.delete_item().table_name(&self.storage.state_table).set_key(Some(key.collect())).send()
+        };
+        for cause in join_all(items.iter().map(remove)).await.into_iter().filter_map(Result::err) {
+            tracing::warn!(cause = crate::describe(cause), "a stale marker or listing is left behind");
+        }
     }
 
     async fn plan_writes(&self, batch: &Batch, nonce: Uuid) -> Result<Writes> {

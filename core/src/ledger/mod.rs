@@ -182,7 +182,7 @@ pub enum Index {
     Notes,
     /// Runs and approvals that are old enough to be erased, and were still in use when retention came to them.
     Overdue,
-    /// The heads that the next checkpoint takes in. A key is a leaf.
+    /// The heads that the next checkpoint takes in. A value is a leaf.
     Unlogged,
     /// Everything unfinished, deliveries included: what an emergency stop concerns.
     OpenRuns,

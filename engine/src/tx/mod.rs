@@ -217,7 +217,8 @@ impl<'a> Tx<'a> {
     /// Leaves a stream's head for the next checkpoint.
     pub fn log_head(&mut self, chain: &Chain, ends_run: bool) {
         self.has_heads = true;
-        self.set_row(&Index::Unlogged, Leaf::of(chain, ends_run).to_string(), Some(Vec::new()));
+        let key = self.stamp.id.derive("head", self.batch.rows.len());
+        self.set_row(&Index::Unlogged, key.to_string(), Some(Leaf::of(chain, ends_run).to_string().into()));
     }
 
     /// Destroys the key of a stream that this transaction has appended to.
@@ -281,13 +282,16 @@ impl<'a> Tx<'a> {
         }
         let asks_for_checkpoint =
             self.has_heads && self.tenant.log_is_due_until.load(Relaxed) <= self.stamp.at.0;
-        if asks_for_checkpoint {
-            self.wake(&self.tenant.log(), self.stamp.at);
+        match asks_for_checkpoint {
+            true if self.engine.queue.works_here() => self.wake(&self.tenant.log(), self.stamp.at),
+            // It can wait until the markers are next read, which spares a message.
+            true => self.mark(&self.tenant.log(), Some(self.stamp.at)),
+            false => {}
         }
         let is_spared = !self.batch.appends.is_empty() && !self.engine.store.checks_cheaply();
         let unchecked = if is_spared { std::mem::take(&mut self.batch.checks) } else { Vec::new() };
         let batch = Arc::new(self.batch);
-        if batch.appends.is_empty() && batch.markers.is_empty() {
+        if batch.appends.is_empty() && batch.markers.is_empty() && batch.rows.is_empty() {
             return Ok(unchecked);
         }
         if let Err(error) = Self::write(self.engine, &batch).await {

@@ -58,7 +58,8 @@ impl Engine {
             Kind::Run => driver::drive(&worker, stream, shift, invocation).await,
             Kind::Approval => Box::pin(worker.expire(stream)).await,
             Kind::Catalog => Box::pin(worker.revisit_open_runs(stream)).await.map(|()| None),
-            Kind::Log => Box::pin(worker.checkpoint_when_due(invocation.is_some())).await,
+            // Each sweep sends a message for it, and they must not all go on.
+            Kind::Log => Ok(Box::pin(worker.checkpoint_when_due()).await?.filter(|_| invocation.is_none())),
             Kind::Retention => Box::pin(worker.enforce_retention(stream)).await,
             _ => Err(Error::corrupt("such a stream is never due")),
         }

@@ -23,15 +23,20 @@ async fn go_through_the_events(invoke: impl AsyncFn(&str, &Environment, &str) ->
     let identity: Value = serde_json::from_str(reply["body"].as_str().unwrap()).unwrap();
     assert_eq!((&reply["statusCode"], &identity["actor"]), (&json!(200), &json!("user:root")));
 
-    // A stop makes the tenant's catalog due, which is the stream that the sample message names.
+    // A stop makes the tenant's catalog due, which is the stream that the sample message names. The log is due too.
     rig.owner
         .engage_stop(&StopRequest { scope_kind: Scope::Estate, scope_ref: None, reason: "drill".into() })
         .await
         .unwrap();
-    assert_eq!(invoke("Sweep", &environment, &event("sweep")).await, json!({"queued": 1}));
-    let received =
-        aws_sdk_sqs::Client::new(&config().await).receive_message().queue_url(&queue).send().await.unwrap();
-    assert_eq!(received.messages()[0].body(), Some("default/catalog/main"));
+    assert_eq!(invoke("Sweep", &environment, &event("sweep")).await, json!({"queued": 2}));
+    let received = aws_sdk_sqs::Client::new(&config().await)
+        .receive_message()
+        .queue_url(&queue)
+        .max_number_of_messages(2)
+        .send()
+        .await
+        .unwrap();
+    assert!(received.messages().iter().any(|message| message.body() == Some("default/catalog/main")));
 
     assert_eq!(
         invoke("Step", &environment, &event("step")).await,

@@ -42,7 +42,9 @@ async fn only_the_start_of_a_run_is_a_transaction() {
     calls(&rig, 10).await;
     proxy.take_seen();
     rig.deliver(1).await;
-    let seen = proxy.take_seen();
+    let mut seen = proxy.take_seen();
+    // A process asks for a checkpoint once in ten seconds, with whatever commit it is making.
+    seen.retain(|seen| !seen.request.to_string().contains("marker#default/log/"));
     assert_eq!(
         ["TransactWriteItems", "Scan"].map(|name| seen.iter().filter(|seen| seen.operation == name).count()),
         [1, 0]

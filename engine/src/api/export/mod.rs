@@ -120,10 +120,7 @@ impl Context {
                 ));
             }
             start = if request.checkpoint_size.is_some() { run.get()?.created_at } else { Timestamp::NEVER };
-            transact!(self, |tx| {
-                tx.log_head(&run.chain, false);
-                tx.wake(&self.tenant.log(), tx.stamp.at);
-            });
+            transact!(self, |tx| tx.log_head(&run.chain, false));
         }
         self.worker().log_heads().await?;
         let log = self.worker().load_log().await?;
