@@ -266,7 +266,7 @@ Resources:
               - Effect: Allow
                 Action: dynamodb:DeleteItem
                 Resource: !GetAtt State.Arn
-                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["row#*", "marker#*"]}}
+                Condition: {"ForAllValues:StringLike": {"dynamodb:LeadingKeys": ["row#*", "marker#*", "blob#*/snapshot"]}}
               - {Effect: Allow, Action: [s3:GetObject, s3:PutObject, s3:DeleteObject], Resource: !Sub "${Payloads.Arn}/blobs/*"}
               - Effect: Allow
                 Action: [sqs:SendMessage, sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
