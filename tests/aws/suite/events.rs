@@ -42,7 +42,11 @@ async fn go_through_the_events(invoke: impl AsyncFn(&str, &Environment, &str) ->
         invoke("Step", &environment, &event("step")).await,
         json!({"batchItemFailures": [{"itemIdentifier": "second"}]})
     );
-    assert_eq!(invoke("Sweep", &environment, &event("sweep")).await, json!({"queued": 0}));
+    assert_eq!(
+        invoke("Sweep", &environment, &event("sweep")).await,
+        json!({"queued": 1}),
+        "only the log is left"
+    );
 }
 
 #[tokio::test]

@@ -66,7 +66,10 @@ async fn each_fault_of_a_put_or_a_transaction_leaves_one_commit_and_a_success() 
 
 #[tokio::test]
 async fn a_row_written_ahead_counts_only_if_its_own_commit_landed() {
-    let proxy = Proxy::start(|_, _| Fate::Passed).await;
+    // As if the loser had died before it could remove its row.
+    let proxy =
+        Proxy::start(|operation, _| if operation == "DeleteItem" { Fate::Swallowed } else { Fate::Passed })
+            .await;
     let store = through(&proxy).await;
     let batch = |name: &str| {
         let row = RowChange { index: "decisions".into(), key: name.into(), value: Some(name.into()) };
@@ -74,7 +77,10 @@ async fn a_row_written_ahead_counts_only_if_its_own_commit_landed() {
     };
     store.commit(batch("winner")).await.unwrap();
     assert_eq!(store.commit(batch("loser")).await.unwrap_err().code, Code::Contended);
-    assert_eq!(proxy.take_seen().iter().map(|seen| &seen.operation).collect::<Vec<_>>(), ["PutItem"; 4]);
+    assert_eq!(
+        proxy.take_seen().iter().map(|seen| &seen.operation).collect::<Vec<_>>(),
+        ["PutItem", "PutItem", "PutItem", "PutItem", "DeleteItem"]
+    );
     let rows = store.range("decisions", Range { after: None, descending: false, limit: 1 }).await.unwrap();
     assert_eq!(rows.iter().map(|row| &row.key).collect::<Vec<_>>(), ["winner"]);
 }
