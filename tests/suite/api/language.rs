@@ -151,7 +151,7 @@ async fn f06_input_with_a_key_is_kept_for_its_wait_and_used_once() {
 
 #[tokio::test]
 async fn f06_no_answer_that_comes_before_its_wait_is_lost() {
-    let w = World::new().await;
+    let w = World::crowded().await;
     w.target.respond("deploy", |_| answer(200).after(20));
     let waiting =
         w.editor.create("/tasks", task(json!([{"tool": "deploy"}, {"wait_for_input": {"info": {}}}]))).await;

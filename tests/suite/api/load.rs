@@ -70,7 +70,7 @@ async fn walk(w: &World, list: &str, size: usize, meanwhile: impl AsyncFn() -> V
 
 #[tokio::test]
 async fn f15_pages_neither_repeat_nor_skip() {
-    let w = World::new().await;
+    let w = World::crowded().await;
     let task = w.editor.create("/tasks", foreach_task()).await;
     // Each item writes four entries.
     let oldest = w.try_execute(&task, json!({"items": vec![0; 625]})).await.expect(201);

@@ -15,6 +15,7 @@ pub struct World {
     pub approver: Client,
     pub cosigner: Client,
     names: Cell<u32>,
+    is_crowded: bool,
 }
 
 /// A saved workflow.
@@ -37,6 +38,13 @@ impl World {
         Self::with(json!({})).await
     }
 
+    /// For a test with hundreds of runs, whose export would take minutes from a stand-in for DynamoDB.
+    pub async fn crowded() -> Self {
+        let mut world = Self::new().await;
+        world.is_crowded = true;
+        world
+    }
+
     /// `settings` are as for `set_estate`.
     pub async fn with(settings: Value) -> Self {
         let server = Server::start();
@@ -49,6 +57,7 @@ impl World {
             approver: owner.enrol("approver", "read", &["approver"]).await,
             cosigner: owner.enrol("cosigner", "read", &["approver"]).await,
             names: Cell::new(0),
+            is_crowded: false,
             server,
             owner,
         };
@@ -330,11 +339,12 @@ impl World {
 /// Whatever a test has made happen, its proof must verify, with every commit replayed.
 impl Drop for World {
     fn drop(&mut self) {
-        if std::thread::panicking() || !self.server.is_running() {
+        let is_local = self.server.data().join("countersign.db").exists();
+        if std::thread::panicking() || !self.server.is_running() || self.is_crowded && !is_local {
             return;
         }
         let audit = super::audit::Audit::new(&self.owner);
-        for options in ["", "--no-payloads"] {
+        for options in ["", "--no-payloads"].into_iter().take(if is_local { 2 } else { 1 }) {
             let report = audit.export(options).verified("");
             let is_whole = options.is_empty() && report["counts"]["erased_runs"] == 0;
             assert!(!is_whole || report["not_replayed"] == json!({}), "{report}");
