@@ -17,13 +17,8 @@ impl Host {
     /// Creates the store if there is none.
     pub fn open(dir: &Path) -> Result<Self> {
         let dir = DataDir(dir.into());
-        if dir.backup().exists() || crate::sqlite::backup::is_marked(&dir.database())? {
-            anyhow::bail!(
-                "{0} holds a backup, which is not a store until it is restored: countersign restore {0} --data NEW_DIR",
-                dir.0.display()
-            );
-        }
-        Self::open_even_if_backup(dir)
+        let host = (!dir.backup().exists()).then(|| Self::open_even_if_backup(dir.clone())).transpose()?;
+        host.filter(|host| !host.store.is_backup).with_context(|| format!("{0} holds a backup, which is not a store until it is restored: countersign restore {0} --data NEW_DIR", dir.0.display()))
     }
 
     pub(crate) fn open_even_if_backup(dir: DataDir) -> Result<Self> {

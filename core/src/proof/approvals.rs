@@ -1,7 +1,7 @@
 //! Checks an approval by casting each of its votes again, under the rules that the server applies.
 
+use super::case::Case;
 use super::narration;
-use super::verifier::Case;
 use crate::access::{Caller, Tier};
 use crate::approval::{Approval, ApprovalStatus, Ballot, Choice, Fact, Purpose, Standing};
 use crate::ledger::{Entry, Fold, Opened, Stamp};

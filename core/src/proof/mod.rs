@@ -2,6 +2,7 @@
 
 mod approvals;
 mod bundle;
+mod case;
 mod catalogs;
 mod coverage;
 mod narration;

@@ -1,7 +1,7 @@
 //! Moves a run's state on by one commit: by deciding it again and comparing, or where that cannot be done by folding it.
 
+use super::case::Case;
 use super::runs::Track;
-use super::verifier::Case;
 use crate::approval::Purpose;
 use crate::ledger::{Entry, Kind, Opened, Shown};
 use crate::machine::{Cause, Decision, Effect, Fact, Legacy, RULES, Run, Warrant, World};

@@ -1,6 +1,6 @@
 //! What a check finds, and what it has to say about it.
 
-use super::{Checkpoint, Scope};
+use super::{Checkpoint, Scope, Trust};
 
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -64,6 +64,60 @@ impl std::fmt::Display for Fault {
 }
 
 impl Report {
+    pub(super) fn state_limits(&mut self, trust: &Trust) {
+        let counts = &self.counts;
+        if counts.votes_at_terminal > 0 {
+            self.notes.push(format!(
+                "{} approval(s) were given at the terminal of a local store, by whoever could open it. That may be the person who asked.",
+                counts.votes_at_terminal
+            ));
+        }
+        let limits = [
+            (
+                true,
+                "That a target did what its reply says, or that nothing reached it by another way than Countersign.",
+            ),
+            (
+                true,
+                "That the recorded times, replies, file digests and meter readings are true: they are the server's word.",
+            ),
+            (
+                self.scope.is_filtered(),
+                "That this export is complete: it is of one run, or filtered by workflow or action.",
+            ),
+            (
+                trust.kept.is_none(),
+                "That the holder of the signing key did not rewrite the whole log. Give a --checkpoint that you kept.",
+            ),
+            (
+                trust.kept.is_some(),
+                "That the holder of the signing key did not rewrite or leave out what came after the checkpoint that you kept.",
+            ),
+            (
+                counts.votes > 0 && trust.signers.is_none(),
+                "That the people named cast their votes. Give --signers to check their signatures.",
+            ),
+            (
+                counts.votes > counts.signed_votes && trust.signers.is_some(),
+                "That the people named cast the votes that are not signed.",
+            ),
+            (
+                !self.not_replayed.is_empty(),
+                "That the commits which were not replayed are what their plans would do.",
+            ),
+            (
+                counts.erased_runs > 0,
+                "What an erased run's plan was, and so that its calls went to that plan's targets.",
+            ),
+            (
+                counts.runs_without_plan > 0,
+                "What a redrive's plan was, and so that its calls went to that plan's targets: it is shown only with payloads.",
+            ),
+        ];
+        self.cannot_prove =
+            limits.into_iter().filter_map(|(applies, limit)| applies.then_some(limit)).collect();
+    }
+
     pub(super) fn fail(&mut self, line: u64, place: impl ToString, what: impl ToString) {
         (self.verdict, self.counts.faults) = (Verdict::Failed, self.counts.faults + 1);
         if self.faults.len() < FAULTS {

@@ -1,7 +1,7 @@
 //! Checks that whatever a run did had an approval. These checks read only facts, and the plan where there is one, so they
 //! hold for a run that cannot be replayed.
 
-use super::verifier::Case;
+use super::case::Case;
 use super::{Outline, narration};
 use crate::approval::{Approval, ApprovalStatus, Purpose, Standing};
 use crate::catalog::Catalog;

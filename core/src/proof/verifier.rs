@@ -1,27 +1,20 @@
-//! Reads a bundle line by line: the lines' own chain, the checkpoint, and each stream's chain. It keeps the log's heads,
-//! the catalog and the standing approvals; everything else lasts for one case.
+//! Reads a bundle line by line: the lines' own chain, the checkpoint, and each stream's chain.
 
-use super::approvals::History;
 use super::bundle::trusted_signer;
-use super::catalogs::Catalogs;
+use super::case::{Case, record_of};
 use super::coverage::Coverage;
-use super::narration::{self, Narrator};
-use super::runs::Track;
-use super::{
-    AllowedSigners, Checkpoint, FORMAT, Item, Line, Opening, Outline, Record, Report, closing_statement,
-};
-use crate::approval::{self, Terms};
+use super::narration;
+use super::{AllowedSigners, Checkpoint, FORMAT, Item, Line, Opening, Record, Report, closing_statement};
+use crate::approval;
 use crate::catalog::Edit;
-use crate::ledger::{Disclosed, Kind, OpStatus, Row, Saved, Shown, StreamId};
-use crate::machine::{Fact, Legacy, RULES};
+use crate::ledger::{Disclosed, Kind, Shown, StreamId};
+use crate::machine::{Fact, RULES};
 use crate::signing::{self, PublicKey};
-use crate::spend::Meter;
-use crate::{ApprovalId, Error, Hash, Result, RunId, Tenant};
+use crate::{Error, Hash, Result};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 
 /// What the auditor brings. A bundle vouches for none of it.
 #[derive(Default)]
@@ -59,77 +52,9 @@ struct End {
     lacks_since: Option<u64>,
 }
 
-/// What the checks of runs and approvals share.
-pub(super) struct Case<'a> {
-    pub trust: &'a Trust,
-    pub report: Report,
-    pub tenant: Tenant,
-    /// Whether the commit in hand is in the bundle for the first time.
-    pub is_new: bool,
-    pub catalogs: Catalogs,
-    pub spent: HashMap<ApprovalId, RunId>,
-    pub standing_uses: HashMap<ApprovalId, u64>,
-    pub approvals: HashMap<ApprovalId, History>,
-    /// The terms that the replay gave to approvals whose streams are still to come.
-    pub asked: HashMap<ApprovalId, Terms>,
-    pub runs: HashMap<RunId, Track>,
-    pub has_retries: bool,
-    pub legacy: Option<Arc<Legacy>>,
-    pub outline: Option<Outline>,
-    pub readings: HashMap<(StreamId, u64), Meter>,
-    /// Faults of the commit in hand that leave the rest of its stream to be checked.
-    pub objections: Vec<String>,
-    narrator: Option<Narrator<'a>>,
-}
-
-impl Case<'_> {
-    pub(super) fn tell(&mut self, item: impl FnOnce() -> Option<Item>) {
-        if let Some(narrator) = self.narrator.as_mut().filter(|_| self.is_new) {
-            item().into_iter().for_each(|item| narrator.tell(item));
-        }
-    }
-
-    fn take_note(&mut self, commit: &Shown<Saved>) -> Result<(), String> {
-        let row: Row = record_of(commit)?;
-        if row.op_status != OpStatus::Requested {
-            self.report.counts.refusals += u64::from(self.is_new);
-            self.tell(|| Some(narration::of_refusal(row)));
-        }
-        Ok(())
-    }
-}
-
-fn record_of<R: DeserializeOwned>(commit: &Shown<Saved>) -> Result<R, String> {
-    commit
-        .opened
-        .entries
-        .last()
-        .and_then(|entry| entry.payload.as_ref()?.parse().ok())
-        .ok_or("it lacks its record".into())
-}
-
 impl<'a> Verifier<'a> {
     pub fn new(trust: &'a Trust, listener: Option<&'a mut dyn FnMut(Item)>) -> Self {
-        let (report, tenant, is_new, catalogs, spent, standing_uses, approvals, asked) = Default::default();
-        let (runs, has_retries, legacy, outline, readings, objections) = Default::default();
-        let case = Case {
-            trust,
-            report,
-            tenant,
-            is_new,
-            catalogs,
-            spent,
-            standing_uses,
-            approvals,
-            asked,
-            runs,
-            has_retries,
-            legacy,
-            outline,
-            readings,
-            objections,
-            narrator: listener.map(Narrator::new),
-        };
+        let case = Case::new(trust, listener);
         Self {
             case,
             stage: Stage::Opening,
@@ -345,24 +270,7 @@ impl<'a> Verifier<'a> {
                 self.case.report.fail(line, stream, "payloads are missing, and no erasure accounts for them");
             }
         }
-        let case = &mut self.case;
-        case.forget_single_approvals();
-        for (id, run) in case
-            .runs
-            .drain()
-            .filter(|(_, run)| run.plan.is_none() && !run.is_erased && run.origin.parent.is_none())
-        {
-            match run.may_be_retry {
-                true => case.report.counts.runs_without_plan += 1,
-                false => case.report.fail(
-                    self.line,
-                    format!("run/{id}"),
-                    "its plan is missing, and no erasure accounts for that",
-                ),
-            }
-        }
-        (case.asked, case.readings, case.legacy, case.outline) = Default::default();
-        case.narrator.iter_mut().for_each(Narrator::end_case);
+        self.case.end(self.line);
     }
 
     pub fn finish(mut self) -> Report {
@@ -374,57 +282,7 @@ impl<'a> Verifier<'a> {
         if self.stage == Stage::Closed {
             self.coverage.finish(&mut report);
         }
-        let counts = &report.counts;
-        if counts.votes_at_terminal > 0 {
-            report.notes.push(format!(
-                "{} approval(s) were given at the terminal of a local store, by whoever could open it. That may be the person who asked.",
-                counts.votes_at_terminal
-            ));
-        }
-        let limits = [
-            (
-                true,
-                "That a target did what its reply says, or that nothing reached it by another way than Countersign.",
-            ),
-            (
-                true,
-                "That the recorded times, replies, file digests and meter readings are true: they are the server's word.",
-            ),
-            (
-                report.scope.is_filtered(),
-                "That this export is complete: it is of one run, or filtered by workflow or action.",
-            ),
-            (
-                trust.kept.is_none(),
-                "That the holder of the signing key did not rewrite the whole log. Give a --checkpoint that you kept.",
-            ),
-            (
-                trust.kept.is_some(),
-                "That the holder of the signing key did not rewrite or leave out what came after the checkpoint that you kept.",
-            ),
-            (
-                counts.votes > 0 && trust.signers.is_none(),
-                "That the people named cast their votes. Give --signers to check their signatures.",
-            ),
-            (
-                counts.votes > counts.signed_votes && trust.signers.is_some(),
-                "That the people named cast the votes that are not signed.",
-            ),
-            (
-                !report.not_replayed.is_empty(),
-                "That the commits which were not replayed are what their plans would do.",
-            ),
-            (
-                counts.erased_runs > 0,
-                "What an erased run's plan was, and so that its calls went to that plan's targets.",
-            ),
-            (
-                counts.runs_without_plan > 0,
-                "What a redrive's plan was, and so that its calls went to that plan's targets: it is shown only with payloads.",
-            ),
-        ];
-        report.cannot_prove =
-            limits.into_iter().filter_map(|(applies, limit)| applies.then_some(limit)).collect();
+        report.state_limits(trust);
         report
     }
 }

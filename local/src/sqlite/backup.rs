@@ -21,10 +21,8 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
     Ok(std::fs::File::open(dir)?.sync_all()?)
 }
 
-pub fn is_marked(database: &Path) -> Result<bool> {
-    let read =
-        || super::schema::connect(database)?.pragma_query_value(None, "application_id", |row| row.get(0));
-    Ok(database.exists() && read().map(|id: i32| id == MARK)?)
+pub(super) fn is_marked(connection: &Connection) -> rusqlite::Result<bool> {
+    connection.pragma_query_value(None, "application_id", |row| row.get(0)).map(|id: i32| id == MARK)
 }
 
 pub fn unmark(database: &Path) -> Result<()> {

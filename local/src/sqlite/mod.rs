@@ -20,6 +20,7 @@ use std::sync::{Arc, Mutex, mpsc};
 const SLICE_BYTES: usize = 4 << 20;
 
 pub struct SqliteStore {
+    pub(crate) is_backup: bool,
     path: PathBuf,
     readers: Mutex<Vec<Connection>>,
     writer: mpsc::Sender<writer::Request>,
@@ -29,11 +30,12 @@ impl SqliteStore {
     /// Creates the database if need be. It refuses to open under any key but the one it was created with.
     pub fn open(path: &Path, key_fingerprint: Hash) -> anyhow::Result<Self> {
         let connection = schema::open_for_writing(path, key_fingerprint)?;
+        let is_backup = backup::is_marked(&connection)?;
         let ((writer, requests), copier) = (mpsc::channel(), copier::start(path)?);
         std::thread::Builder::new()
             .name("sqlite-writer".into())
             .spawn(move || writer::run(connection, &requests, &copier))?;
-        Ok(Self { path: path.into(), readers: Mutex::default(), writer })
+        Ok(Self { is_backup, path: path.into(), readers: Mutex::default(), writer })
     }
 
     fn query<T>(
